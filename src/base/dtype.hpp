@@ -1,0 +1,36 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace lockstep {
+
+/// `fp16` occurs only in files.
+enum class DType : uint8_t { fp32, bf16, fp16, fp64, int32 };
+
+int64_t size_of(DType dtype);
+std::string_view name_of(DType dtype);
+
+/// The upper half of a float.
+struct BFloat16 {
+  uint16_t bits;
+
+  BFloat16() = default;
+  /// Rounds to nearest, ties to even. A NaN stays one.
+  explicit BFloat16(float value) {
+    const auto word = std::bit_cast<uint32_t>(value);
+    const bool nan = (word & 0x7fffffffU) > 0x7f800000U;
+    bits = static_cast<uint16_t>((nan ? word | 0x400000U : word + 0x7fffU + ((word >> 16) & 1U)) >> 16);
+  }
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+};
+
+/// Reads `out.size()` elements of fp32, bf16 or fp16 from `source`, which need not be aligned.
+void widen(DType dtype, const std::byte* source, std::span<float> out);
+/// Writes `values` as fp32 or bf16 to `out`, which need not be aligned.
+void narrow(std::span<const float> values, DType dtype, std::byte* out);
+
+}  // namespace lockstep

@@ -1,0 +1,117 @@
+#include "base/file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace lockstep {
+
+std::string system_reason(int error) { return std::generic_category().message(error); }
+
+Descriptor::Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+
+Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
+  std::swap(number_, other.number_);
+  return *this;
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
+
+MappedFile::MappedFile(const Path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for its writer.
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (file.number() < 0 || ::fstat(file.number(), &status) != 0) {
+    refuse("{}: cannot read it: {}. Check the path.", path.string(), system_reason(errno));
+  }
+  if (!S_ISREG(status.st_mode)) {
+    refuse("{}: this is {}; name a regular file.", path.string(),
+           S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+  }
+  size_ = static_cast<size_t>(status.st_size);
+  if (size_ == 0) return;
+  void* start = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  if (start == MAP_FAILED) fail("{}: cannot map it into memory: {}", path.string(), system_reason(errno));
+  data_ = {static_cast<const std::byte*>(start),
+           [start, size = size_](const std::byte*) { ::munmap(start, size); }};
+}
+
+void MappedFile::release(std::span<const std::byte> part) const {
+  if (part.empty()) return;
+  const auto into_page = (part.data() - data_.get()) % ::sysconf(_SC_PAGESIZE);
+  ::madvise(const_cast<std::byte*>(part.data() - into_page), part.size() + static_cast<size_t>(into_page),
+            MADV_DONTNEED);
+}
+
+std::string read_file(const Path& path, int64_t limit_bytes) {
+  const MappedFile file(path);
+  if (std::ssize(file.text()) > limit_bytes) {
+    refuse("{}: it holds {}, and the limit for a file of this kind is {}. Check that it is the right file.",
+           path.string(), format_bytes(static_cast<double>(file.text().size())),
+           format_bytes(static_cast<double>(limit_bytes)));
+  }
+  return std::string(file.text());
+}
+
+OutputFile::OutputFile(Path path, Mode mode)
+    : path_(std::move(path)),
+      file_(::open(path_.c_str(),
+                   O_WRONLY | O_CREAT | O_CLOEXEC | (mode == Mode::append ? O_APPEND : O_TRUNC), 0666)) {
+  if (file_.number() < 0) fail("{}: cannot write it: {}", path_.string(), system_reason(errno));
+}
+
+void OutputFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(file_.number(), bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes = bytes.subspan(static_cast<size_t>(written));
+    } else if (errno != EINTR) {
+      fail("{}: cannot write it: {}", path_.string(), system_reason(errno));
+    }
+  }
+}
+
+void OutputFile::sync() {
+  if (::fsync(file_.number()) != 0) fail("{}: cannot flush it: {}", path_.string(), system_reason(errno));
+}
+
+void sync_folder(const Path& folder) {
+  const Descriptor opened(::open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (opened.number() < 0 || ::fsync(opened.number()) != 0) {
+    fail("{}: cannot flush it: {}", folder.string(), system_reason(errno));
+  }
+}
+
+void publish(const Path& finished, const Path& name) {
+  std::error_code error;
+  std::filesystem::rename(finished, name, error);
+  if (error) fail("cannot rename {} to {}: {}", finished.string(), name.string(), error.message());
+  sync_folder(name.parent_path());
+}
+
+void write_file_atomically(const Path& path, std::string_view text) {
+  const Path unfinished = path.string() + ".partial";
+  OutputFile file(unfinished);
+  file.write(text);
+  file.sync();
+  publish(unfinished, path);
+}
+
+void create_folder(const Path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error)
+    refuse("{}: cannot create the folder: {}. Choose another place.", folder.string(), error.message());
+}
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace lockstep {
+
+constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
+
+/// The indices from `begin` up to, and without, `end`.
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  constexpr int64_t size() const { return end - begin; }
+  constexpr bool empty() const { return end <= begin; }
+  bool operator==(const Range&) const = default;
+};
+
+constexpr Range intersect(Range a, Range b) {
+  const int64_t begin = std::max(a.begin, b.begin);
+  return {begin, std::max(begin, std::min(a.end, b.end))};
+}
+
+/// Part `index` of `whole` cut into `parts`, whose sizes differ by at most one, the larger ones first.
+constexpr Range part_of(Range whole, int64_t parts, int64_t index) {
+  const auto start = [&](int64_t i) {
+    return whole.begin + i * (whole.size() / parts) + std::min(i, whole.size() % parts);
+  };
+  return {start(index), start(index + 1)};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,91 @@
+#include "base/shape.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace lockstep {
+
+std::string_view name_of(Dim dim) {
+  switch (dim) {
+    case Dim::batch: return "batch";
+    case Dim::seq: return "seq";
+    case Dim::position: return "position";
+    case Dim::hidden: return "hidden";
+    case Dim::kv_heads: return "kv_heads";
+    case Dim::group: return "group";
+    case Dim::head_dim: return "head_dim";
+    case Dim::ffn: return "ffn";
+    case Dim::vocab: return "vocab";
+    case Dim::element: return "element";
+  }
+  LOCKSTEP_UNREACHABLE("unknown dimension");
+}
+
+Shape::Shape(std::initializer_list<Extent> extents) {
+  extents_.reserve(extents.size());
+  for (const Extent& extent : extents) append(extent);
+}
+
+void Shape::append(Extent extent) {
+  LOCKSTEP_CHECK(!has(extent.dim), "{} occurs twice in a shape", name_of(extent.dim));
+  extents_.push_back(extent);
+}
+
+bool Shape::has(Dim dim) const { return std::ranges::find(extents_, dim, &Extent::dim) != extents_.end(); }
+
+int64_t Shape::operator[](Dim dim) const {
+  const auto found = std::ranges::find(extents_, dim, &Extent::dim);
+  LOCKSTEP_CHECK(found != extents_.end(), "{} has no dimension {}", to_string(*this), name_of(dim));
+  return found->size;
+}
+
+int64_t Shape::elements() const {
+  int64_t count = 1;
+  for (const Extent& extent : extents_) count *= extent.size;
+  return count;
+}
+
+Shape Shape::resized(Dim dim, int64_t size) const {
+  LOCKSTEP_CHECK(has(dim), "{} has no dimension {}", to_string(*this), name_of(dim));
+  Shape result = *this;
+  std::ranges::find(result.extents_, dim, &Extent::dim)->size = size;
+  return result;
+}
+
+Shape Shape::without(Dim dim) const { return without(Shape{{dim, 1}}); }
+
+Shape Shape::without(const Shape& other) const {
+  Shape result = *this;
+  std::erase_if(result.extents_, [&](const Extent& extent) { return other.has(extent.dim); });
+  return result;
+}
+
+Shape Shape::followed_by(const Shape& inner) const {
+  Shape result = *this;
+  for (const Extent& extent : inner) result.append(extent);
+  return result;
+}
+
+Shape Shape::tokens() const {
+  Shape result;
+  for (const Extent& extent : extents_) {
+    if (extent.dim != Dim::batch && extent.dim != Dim::seq && extent.dim != Dim::position) break;
+    result.append(extent);
+  }
+  return result;
+}
+
+std::string to_string(const Shape& shape) {
+  std::string text;
+  for (const Extent& extent : shape) {
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", name_of(extent.dim), extent.size);
+  }
+  return fmt::format("[{}]", text);
+}
+
+std::string to_string(const TensorType& type) {
+  return fmt::format("{}{}", name_of(type.dtype), to_string(type.shape));
+}
+
+}  // namespace lockstep

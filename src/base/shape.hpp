@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/dtype.hpp"
+
+namespace lockstep {
+
+/// What a dimension means. Shape rules, placement rules and layouts all go by these names.
+enum class Dim : uint8_t {
+  batch,
+  seq,
+  position,  ///< Rows of a table with one per position: the rotary table, the key-value cache.
+  hidden,
+  kv_heads,
+  group,  ///< The query heads that share one key-value head: query heads are kv_heads x group.
+  head_dim,
+  ffn,
+  vocab,
+  element,  ///< Flat storage, such as a bucket of parameters.
+};
+
+std::string_view name_of(Dim dim);
+
+struct Extent {
+  Dim dim;
+  int64_t size;
+  bool operator==(const Extent&) const = default;
+};
+
+/// Named dimensions, outermost first. No name occurs twice; a scalar has none.
+class Shape {
+ public:
+  Shape() = default;
+  Shape(std::initializer_list<Extent> extents);
+
+  bool has(Dim dim) const;
+  /// The size of `dim`, which must be present.
+  int64_t operator[](Dim dim) const;
+  int64_t elements() const;
+
+  Shape resized(Dim dim, int64_t size) const;
+  Shape without(Dim dim) const;
+  /// The dimensions that `other` lacks.
+  Shape without(const Shape& other) const;
+  Shape followed_by(const Shape& inner) const;
+  /// The leading dimensions that count tokens: batch, seq and position.
+  Shape tokens() const;
+  /// The rest: what each token has.
+  Shape features() const { return without(tokens()); }
+
+  auto begin() const { return extents_.begin(); }
+  auto end() const { return extents_.end(); }
+  bool empty() const { return extents_.empty(); }
+  bool operator==(const Shape&) const = default;
+
+ private:
+  void append(Extent extent);
+
+  std::vector<Extent> extents_;
+};
+
+struct TensorType {
+  DType dtype = DType::fp32;
+  Shape shape;
+
+  int64_t bytes() const { return shape.elements() * size_of(dtype); }
+  bool operator==(const TensorType&) const = default;
+};
+
+/// "[batch 2, seq 64]"
+std::string to_string(const Shape& shape);
+/// "bf16[batch 2, seq 64]"
+std::string to_string(const TensorType& type);
+
+}  // namespace lockstep

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace lockstep {
+
+/// The candidate that the fewest edits turn `word` into, ignoring letter case. There must be one.
+std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
+
+/// ASCII letters only.
+std::string to_lower(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
+/// A user's text made fit for a message: in quotes, cut to a line's length, control characters escaped.
+std::string quote(std::string_view text);
+
+/// "512 B", "1.50 GiB"
+std::string format_bytes(double bytes);
+/// "950", "31.5M", "1.20T"
+std::string format_count(double count);
+/// "12.3 ms", "4.20 s", "3m 05s", "2h 07m", "3d 04h"
+std::string format_duration(double seconds);
+
+}  // namespace lockstep
