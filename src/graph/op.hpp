@@ -1,0 +1,60 @@
+#pragma once
+
+#include <concepts>
+#include <utility>
+#include <variant>
+
+#include "graph/ops/activation.hpp"
+#include "graph/ops/attention.hpp"
+#include "graph/ops/embedding.hpp"
+#include "graph/ops/head_loss.hpp"
+#include "graph/ops/linear.hpp"
+#include "graph/ops/norm.hpp"
+#include "graph/ops/optimizer.hpp"
+#include "graph/ops/reshard.hpp"
+#include "graph/ops/rotary.hpp"
+#include "graph/ops/sum.hpp"
+
+namespace lockstep {
+
+/// Any op, as a value. The set is closed, so a back end that lacks a kernel for one does not compile.
+class Op {
+ public:
+  using Variant =
+      std::variant<ops::Embedding, ops::EmbeddingGrad, ops::Add, ops::Accumulate, ops::Clear, ops::RmsNorm,
+                   ops::RmsNormGrad, ops::Linear, ops::LinearInputGrad, ops::LinearWeightGrad,
+                   ops::RotaryTable, ops::Rotary, ops::Attention, ops::AttentionGrad, ops::CacheWrite,
+                   ops::GatedActivation, ops::GatedActivationGrad, ops::HeadLoss, ops::HeadLossGrad,
+                   ops::SquaredNorm, ops::Sgd, ops::AdamW, ops::Reshard>;
+
+  template <std::derived_from<OpRules> Kind>
+  Op(Kind op) : variant_(std::move(op)) {}
+
+  template <class Visitor>
+  decltype(auto) visit(Visitor&& visitor) const {
+    return std::visit(std::forward<Visitor>(visitor), variant_);
+  }
+  /// Null unless the op is of this kind.
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&variant_);
+  }
+
+  std::string_view name() const;
+  /// The name with the attributes.
+  std::string describe() const;
+
+  // See OpRules.
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const;
+  Cost cost(const Types& types) const;
+  void differentiate(Backward& backward) const;
+  Placements place(const Types& types, std::span<const Placement> arriving) const;
+  Storage storage() const;
+
+  bool operator==(const Op& other) const;
+
+ private:
+  Variant variant_;
+};
+
+}  // namespace lockstep

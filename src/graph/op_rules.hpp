@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/placement.hpp"
+
+namespace lockstep {
+
+class Backward;
+
+struct Cost {
+  double flops = 0;  ///< Of matrix products only: causal attention counts half, and nothing counts twice.
+  double bytes = 0;  ///< The least that must cross the memory bus.
+};
+
+/// The cost of an op that reads its inputs, writes its outputs and does both to its updates, once each.
+Cost one_pass(const Types& types, double flops = 0);
+
+/// What an op asks of the memory under its operands.
+struct Storage {
+  /// Operands that one product treats as a single matrix. Activations lie side by side as columns of one
+  /// buffer; parameters and their gradients follow each other.
+  struct Adjacent {
+    Side side;
+    size_t first;
+    size_t count;
+  };
+  /// An output that may take an input's place, if nothing reads that input later.
+  struct Overwrite {
+    size_t output;
+    size_t input;
+  };
+  std::vector<Adjacent> adjacent{};
+  std::vector<Overwrite> overwrites{};
+};
+
+/// An op is a plain struct of attributes, with a `name`, that derives from this and hides the rules that
+/// it needs to. Each default is safe, though perhaps not fast.
+struct OpRules {
+  /// For printing.
+  std::string attributes() const { return {}; }
+  /// The outputs' types. Aborts on inputs that do not fit together.
+  std::vector<TensorType> infer(std::span<const TensorType> /*inputs*/) const { return {}; }
+  Cost cost(const Types& types) const { return one_pass(types); }
+  /// Emits the ops that compute the inputs' gradients. The default aborts.
+  void differentiate(Backward& backward) const;
+  /// Given how the inputs arrive on one axis of the mesh.
+  Placements place(const Types& types, std::span<const Placement> /*arriving*/) const {
+    return all_replicated(types);
+  }
+  Storage storage() const { return {}; }
+
+  bool operator==(const OpRules&) const = default;
+};
+
+/// Aborts, naming the op, unless an operand has the type that the others imply.
+void expect_type(std::string_view op, const TensorType& given, const TensorType& expected);
+
+}  // namespace lockstep

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "graph/op_rules.hpp"
+
+namespace lockstep::ops {
+
+/// gradient fp32[element]; adds the sum of its squares to squared_norm fp64[].
+struct SquaredNorm : OpRules {
+  static constexpr std::string_view name = "squared_norm";
+};
+
+/// What changes from step to step. It lies in the arena, as fp64[element 3], so no kernel's arguments change.
+struct StepScalars {
+  double step = 1;     ///< From 1.
+  double rate = 0;     ///< The learning rate.
+  double targets = 0;  ///< In the global batch.
+};
+
+/// What the two optimizers share. Both take
+///   gradient fp32[element], squared_norm fp64[] of the whole model's gradient, StepScalars
+/// and update master fp32[element], then their moments, and last, under mixed precision, weights
+/// bf16[element], which they set to the rounded master.
+struct UpdateRule {
+  float weight_decay = 0;
+  int64_t decayed_elements = 0;  ///< The decay applies to this many leading elements.
+  float clip = 0;                ///< The largest norm of the mean gradient; 0 is no limit.
+
+  bool operator==(const UpdateRule&) const = default;
+};
+
+/// The numbers that are the same for every element of one update.
+struct UpdateFactors {
+  bool applies;          ///< False where the step has no target or no finite gradient: nothing may change.
+  float gradient_scale;  ///< Turns the summed gradient into the clipped mean, g.
+  float kept;            ///< The share of a decayed weight that the decay leaves.
+  float rate;            ///< For AdamW, with the first moment's bias correction.
+  float second_scale;    ///< AdamW: the root of the second moment's bias correction.
+};
+
+/// master = master * kept - rate * g
+struct Sgd : OpRules {
+  static constexpr std::string_view name = "sgd";
+  UpdateRule rule;
+
+  UpdateFactors factors(double squared_norm, const StepScalars& scalars) const;
+  bool operator==(const Sgd&) const = default;
+};
+
+/// With fp32 moments m and v:
+///   m = beta1 * m + (1 - beta1) * g;  v = beta2 * v + (1 - beta2) * g * g
+///   master = master * kept - rate * m / (sqrt(v) * second_scale + eps)
+struct AdamW : OpRules {
+  static constexpr std::string_view name = "adamw";
+  UpdateRule rule;
+  double beta1 = 0;
+  double beta2 = 0;
+  float eps = 0;
+
+  UpdateFactors factors(double squared_norm, const StepScalars& scalars) const;
+  bool operator==(const AdamW&) const = default;
+};
+
+}  // namespace lockstep::ops

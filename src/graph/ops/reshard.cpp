@@ -1,0 +1,17 @@
+#include "graph/ops/reshard.hpp"
+
+#include <fmt/core.h>
+
+namespace lockstep::ops {
+
+std::string_view Reshard::collective() const {
+  if (from == Placement::replicated() || to == Placement::partial()) return "local";
+  if (from == Placement::partial()) return to.is_split() ? "reduce_scatter" : "all_reduce";
+  return to.is_split() ? "all_to_all" : "all_gather";
+}
+
+std::string Reshard::attributes() const {
+  return fmt::format("{} on axis {}: {} to {}", collective(), axis, to_string(from), to_string(to));
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "graph/op_rules.hpp"
+
+namespace lockstep::ops {
+
+/// A change of placement on one axis of the mesh, which is what a collective is. It turns its input into
+/// its output, or changes its one update in place. A Transport runs it, never a Device's kernel.
+struct Reshard : OpRules {
+  static constexpr std::string_view name = "reshard";
+  size_t axis = 0;  ///< An index into the program's axes.
+  Placement from;
+  Placement to;
+
+  /// "all_reduce", "reduce_scatter", "all_gather", "all_to_all", or "local" where nothing travels.
+  std::string_view collective() const;
+  std::string attributes() const;
+  bool operator==(const Reshard&) const = default;
+};
+
+}  // namespace lockstep::ops

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "graph/op_rules.hpp"
+
+namespace lockstep::ops {
+
+/// a, b -> a + b, which may take b's place.
+struct Add : OpRules {
+  static constexpr std::string_view name = "add";
+
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const;
+  void differentiate(Backward& backward) const;
+  Placements place(const Types& types, std::span<const Placement> arriving) const;
+  Storage storage() const { return {.overwrites = {{0, 1}}}; }
+};
+
+/// term fp32[...]; adds it to sum fp32[...].
+struct Accumulate : OpRules {
+  static constexpr std::string_view name = "accumulate";
+
+  Placements place(const Types& types, std::span<const Placement> arriving) const;
+};
+
+/// Sets its one update, of any type, to zero.
+struct Clear : OpRules {
+  static constexpr std::string_view name = "clear";
+
+  Cost cost(const Types& types) const { return {0, static_cast<double>(types.updates[0].bytes())}; }
+};
+
+}  // namespace lockstep::ops
