@@ -1,0 +1,38 @@
+#pragma once
+
+#include "backends/reference/tensor.hpp"
+
+namespace lockstep::reference {
+
+// rowwise.cpp
+void run(const ops::Embedding& op, const Tensors& tensors);
+void run(const ops::EmbeddingGrad& op, const Tensors& tensors);
+void run(const ops::Add& op, const Tensors& tensors);
+void run(const ops::Accumulate& op, const Tensors& tensors);
+void run(const ops::Clear& op, const Tensors& tensors);
+void run(const ops::RmsNorm& op, const Tensors& tensors);
+void run(const ops::RmsNormGrad& op, const Tensors& tensors);
+void run(const ops::RotaryTable& op, const Tensors& tensors);
+void run(const ops::Rotary& op, const Tensors& tensors);
+void run(const ops::GatedActivation& op, const Tensors& tensors);
+void run(const ops::GatedActivationGrad& op, const Tensors& tensors);
+
+// products.cpp
+void run(const ops::Linear& op, const Tensors& tensors);
+void run(const ops::LinearInputGrad& op, const Tensors& tensors);
+void run(const ops::LinearWeightGrad& op, const Tensors& tensors);
+void run(const ops::HeadLoss& op, const Tensors& tensors);
+void run(const ops::HeadLossGrad& op, const Tensors& tensors);
+
+// attention.cpp
+int64_t attention_workspace_doubles(const Signature& signature);
+void run(const ops::Attention& op, const Tensors& tensors);
+void run(const ops::AttentionGrad& op, const Tensors& tensors);
+void run(const ops::CacheWrite& op, const Tensors& tensors);
+
+// optimizer.cpp
+void run(const ops::SquaredNorm& op, const Tensors& tensors);
+void run(const ops::Sgd& op, const Tensors& tensors);
+void run(const ops::AdamW& op, const Tensors& tensors);
+
+}  // namespace lockstep::reference

@@ -1,0 +1,42 @@
+#include "backends/reference/reference.hpp"
+
+#include "backends/host/host_device.hpp"
+#include "backends/reference/kernels.hpp"
+#include "base/error.hpp"
+
+namespace lockstep::reference {
+namespace {
+
+struct ReferenceKernels final : KernelLibrary {
+  Kernel prepare(const Signature& signature) override { return reference::prepare(signature); }
+};
+
+}  // namespace
+
+int64_t workspace_bytes(const Signature& signature) {
+  const auto& inputs = signature.operands.inputs;
+  int64_t doubles = 0;
+  if (signature.op.as<ops::HeadLoss>() || signature.op.as<ops::HeadLossGrad>()) {
+    doubles = inputs[1].shape[Dim::vocab];  // One token's logits.
+  } else if (signature.op.as<ops::Attention>() || signature.op.as<ops::AttentionGrad>()) {
+    doubles = attention_workspace_doubles(signature);
+  }
+  return doubles * size_of(DType::fp64);
+}
+
+Kernel prepare(const Signature& signature) {
+  return signature.op.visit([&]<class Kind>(const Kind& op) -> Kernel {
+    if constexpr (std::same_as<Kind, ops::Reshard>) {
+      LOCKSTEP_UNREACHABLE("a transport runs {}", op.attributes());
+    } else {
+      return [op, tensors = Tensors(signature)](const Arguments& arguments) mutable {
+        tensors.bind(arguments);
+        run(op, tensors);
+      };
+    }
+  });
+}
+
+std::unique_ptr<Device> open_device() { return make_host_device(std::make_unique<ReferenceKernels>()); }
+
+}  // namespace lockstep::reference

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "graph/op.hpp"
+
+namespace lockstep {
+
+/// How an operand lies in memory: as a matrix with one row per token, which may be some of the columns of
+/// a wider one. A tensor without token dimensions is a single row. Only its elements' alignment is promised.
+struct TensorLayout {
+  DType dtype = DType::fp32;
+  Shape shape;
+  int64_t row_stride = 0;  ///< In elements.
+
+  static TensorLayout dense(const TensorType& type) {
+    return {type.dtype, type.shape, type.shape.features().elements()};
+  }
+  TensorType type() const { return {dtype, shape}; }
+  int64_t rows() const { return shape.tokens().elements(); }
+  int64_t columns() const { return shape.features().elements(); }
+  bool operator==(const TensorLayout&) const = default;
+};
+
+/// All that a kernel depends on, other than addresses. Instructions with equal signatures share a kernel.
+struct Signature {
+  Op op;
+  Operands<TensorLayout> operands;
+
+  Cost cost() const {
+    return op.cost(operands.map([](const TensorLayout& layout) { return layout.type(); }));
+  }
+  bool operator==(const Signature&) const = default;
+};
+
+/// The scratch bytes that a back end's kernel needs in the arena. A pure function of the signature, never
+/// of the machine or its thread count, so that an arena's size is known anywhere.
+using WorkspaceRule = int64_t (*)(const Signature&);
+
+/// Queues of instructions. Each runs in order, and waits for another only through events.
+enum class Stream : uint8_t { compute, communication };
+inline constexpr size_t stream_count = 2;
+
+}  // namespace lockstep

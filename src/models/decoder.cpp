@@ -1,0 +1,116 @@
+#include "models/decoder.hpp"
+
+#include <fmt/core.h>
+
+namespace lockstep {
+
+Decoder::Decoder(const Workload& workload, float deviation) : workload_(workload), deviation_(deviation) {}
+
+void Decoder::begin_section(std::string name) { graph_.sections.push_back(std::move(name)); }
+
+std::vector<ValueId> Decoder::emit(const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> updates) {
+  const Phase phase = inputs.empty() ? Phase::setup : Phase::forward;
+  return graph_.add_node(op, std::move(inputs), std::move(updates), graph_.sections.size() - 1, phase);
+}
+
+ValueId Decoder::parameter(std::string_view name, std::string_view kind, Shape shape, Learning learning) {
+  return graph_.add_value({fmt::format("{}.{}.{}", graph_.sections.back(), name, kind),
+                           {workload_.dtype, std::move(shape)},
+                           Role::parameter,
+                           learning});
+}
+
+ValueId Decoder::matrix(std::string_view name, Shape shape) {
+  return parameter(name, "weight", std::move(shape), {{.deviation = deviation_}, true});
+}
+
+ValueId Decoder::norm_weight(std::string_view name, ValueId x) {
+  return parameter(name, "weight", features_of(x), {{.mean = 1}, false});
+}
+
+ValueId Decoder::input(std::string_view name) {
+  const auto [entry, is_new] = inputs_.try_emplace(name);
+  if (is_new) {
+    const Extent length = name == port::cache_positions ? Extent{Dim::position, workload_.positions}
+                                                        : Extent{Dim::seq, workload_.seq};
+    entry->second = graph_.add_value(
+        {std::string(name), {DType::int32, {{Dim::batch, workload_.batch}, length}}, Role::input});
+  }
+  return entry->second;
+}
+
+ValueId Decoder::embed(ValueId table, int64_t padding_token) {
+  return emit(ops::Embedding{{}, padding_token}, {input(port::tokens), table})[0];
+}
+
+ValueId Decoder::add(ValueId a, ValueId b) { return emit(ops::Add{}, {a, b})[0]; }
+
+ValueId Decoder::rms_norm(std::string_view name, ValueId x, float eps) {
+  return emit(ops::RmsNorm{{}, eps, false}, {x, norm_weight(name, x)})[0];
+}
+
+Decoder::Residual Decoder::add_rms_norm(std::string_view name, ValueId x, ValueId branch, float eps) {
+  const std::vector<ValueId> outputs = emit(ops::RmsNorm{{}, eps, true}, {x, norm_weight(name, x), branch});
+  return {outputs[2], outputs[0]};
+}
+
+ValueId Decoder::linear(ValueId x, const Projection& projection, bool biased) {
+  return linears(x, {projection}, biased)[0];
+}
+
+std::vector<ValueId> Decoder::linears(ValueId x, const std::vector<Projection>& projections, bool biased) {
+  std::vector<ValueId> inputs{x};
+  for (const auto& [name, out] : projections) inputs.push_back(matrix(name, out.followed_by(features_of(x))));
+  if (biased) {
+    for (const auto& [name, out] : projections) inputs.push_back(parameter(name, "bias", out, {}));
+  }
+  return emit(ops::Linear{{}, projections.size(), biased}, inputs);
+}
+
+ValueId Decoder::rotary_table(std::vector<double> frequencies) {
+  const Shape shape{{Dim::position, workload_.positions}, {Dim::head_dim, 2 * std::ssize(frequencies)}};
+  const ValueId table =
+      graph_.add_value({graph_.sections.back() + ".rotary_table", {DType::fp32, shape}, Role::state});
+  emit(ops::RotaryTable{{}, std::move(frequencies)}, {}, {table});
+  return table;
+}
+
+ValueId Decoder::rotary(ValueId x, ValueId table) {
+  return emit(ops::Rotary{}, {x, input(port::positions), table})[0];
+}
+
+ValueId Decoder::cached(std::string_view name, ValueId x) {
+  const Shape rows{{Dim::batch, workload_.batch}, {Dim::position, workload_.positions}};
+  const ValueId cache = graph_.add_value({fmt::format("{}.{}", graph_.sections.back(), name),
+                                          {workload_.dtype, rows.followed_by(features_of(x))},
+                                          Role::state});
+  emit(ops::CacheWrite{}, {x, input(port::positions)}, {cache});
+  return cache;
+}
+
+ValueId Decoder::attention(ValueId q, ValueId k, ValueId v, float scale) {
+  const ops::Attention op{{}, scale};
+  const ValueId positions = input(port::positions);
+  if (workload_.goal == Workload::Goal::loss) return emit(op, {q, k, v, positions, positions})[0];
+  return emit(
+      op, {q, cached("key_cache", k), cached("value_cache", v), positions, input(port::cache_positions)})[0];
+}
+
+ValueId Decoder::gated_activation(ValueId gate, ValueId up) {
+  return emit(ops::GatedActivation{}, {gate, up})[0];
+}
+
+void Decoder::head(ValueId x, ValueId weight) {
+  if (workload_.goal == Workload::Goal::loss) {
+    const ValueId loss = graph_.add_value({std::string(port::loss), {DType::fp64, {}}, Role::total});
+    emit(ops::HeadLoss{}, {x, weight, input(port::targets)}, {loss});
+  } else if (workload_.goal == Workload::Goal::logits) {
+    Value& logits = graph_.values[emit(ops::Linear{}, {x, weight})[0]];
+    logits.name = port::logits;
+    logits.role = Role::result;
+  }
+}
+
+Graph Decoder::finish() && { return without_dead_nodes(std::move(graph_)); }
+
+}  // namespace lockstep

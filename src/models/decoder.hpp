@@ -1,0 +1,85 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace lockstep {
+
+/// What a model's graph is for, and the size of one micro-batch over all ranks.
+struct Workload {
+  enum class Goal : uint8_t {
+    loss,        ///< Inputs tokens, positions and targets; the total `loss`.
+    fill_cache,  ///< Inputs tokens, positions and cache_positions; only the key-value cache changes.
+    logits,      ///< The same, and the result `logits`.
+  };
+  Goal goal = Goal::loss;
+  DType dtype = DType::fp32;
+  int64_t batch = 1;
+  int64_t seq = 1;
+  int64_t positions = 1;  ///< Every position is below this; also the rows of the cache.
+};
+
+/// The names under which the host finds a decoder's inputs and results.
+namespace port {
+inline constexpr std::string_view tokens = "tokens";
+inline constexpr std::string_view positions = "positions";
+inline constexpr std::string_view targets = "targets";
+inline constexpr std::string_view cache_positions = "cache_positions";
+inline constexpr std::string_view loss = "loss";
+inline constexpr std::string_view logits = "logits";
+}  // namespace port
+
+/// The layers that model families are wired from. It hides the workload, so a family has one description
+/// for training, evaluation and generation. A layer called `name` in section `s` has the parameters
+/// `s.name.weight` and perhaps `s.name.bias`.
+class Decoder {
+ public:
+  struct Projection {
+    std::string name;
+    Shape out;
+  };
+  struct Residual {
+    ValueId sum;
+    ValueId normed;
+  };
+
+  /// Matrices start as normal noise of `deviation`.
+  Decoder(const Workload& workload, float deviation);
+
+  void begin_section(std::string name);
+  ValueId matrix(std::string_view name, Shape shape);
+
+  ValueId embed(ValueId table, int64_t padding_token);
+  ValueId add(ValueId a, ValueId b);
+  ValueId rms_norm(std::string_view name, ValueId x, float eps);
+  Residual add_rms_norm(std::string_view name, ValueId x, ValueId branch, float eps);
+  ValueId linear(ValueId x, const Projection& projection, bool biased);
+  /// Several projections of one input, which run as one product.
+  std::vector<ValueId> linears(ValueId x, const std::vector<Projection>& projections, bool biased);
+  ValueId rotary_table(std::vector<double> frequencies);
+  ValueId rotary(ValueId x, ValueId table);
+  ValueId attention(ValueId q, ValueId k, ValueId v, float scale);
+  ValueId gated_activation(ValueId gate, ValueId up);
+  /// Ends the model with the product that gives the logits.
+  void head(ValueId x, ValueId weight);
+
+  Graph finish() &&;
+
+ private:
+  std::vector<ValueId> emit(const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> updates = {});
+  ValueId parameter(std::string_view name, std::string_view kind, Shape shape, Learning learning);
+  ValueId norm_weight(std::string_view name, ValueId x);
+  ValueId input(std::string_view name);
+  ValueId cached(std::string_view name, ValueId x);
+  Shape features_of(ValueId value) const { return graph_.values[value].type.shape.features(); }
+
+  Workload workload_;
+  float deviation_;
+  Graph graph_;
+  std::map<std::string_view, ValueId> inputs_;
+};
+
+}  // namespace lockstep

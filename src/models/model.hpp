@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "models/decoder.hpp"
+
+namespace lockstep {
+
+/// A parameter as Hugging Face stores it: the same elements in the same order, under another name.
+struct HubTensor {
+  std::string parameter;
+  std::string name;
+  std::vector<int64_t> shape;
+  std::string tied_name{};  ///< Another name under which a file may hold the same tensor.
+};
+
+/// A model's architecture, without weights.
+struct Model {
+  std::string type;  ///< config.json's `model_type`.
+  int64_t vocab_size = 0;
+  int64_t max_positions = 0;
+  std::vector<int64_t> end_tokens;  ///< config.json's `eos_token_id`.
+  std::function<Graph(const Workload&)> graph;
+  std::vector<HubTensor> hub_tensors;  ///< One for each parameter.
+  /// A config.json that transformers 4 and 5 both read as this model, and so does read_model.
+  std::string config_json;
+  /// The fields that decide what the model computes, with defaults filled in, as (name, JSON text). Two
+  /// spellings of one model give equal lists. A run stores it, so a field's name and form never change.
+  std::vector<std::pair<std::string, std::string>> identity;
+};
+
+/// Reads a config.json's text. `overrides` is a JSON object whose fields replace the file's, or is empty.
+/// Refuses what Lockstep cannot compute exactly as transformers does, naming `origin` and the field.
+Model read_model(std::string_view config_json, std::string_view origin, std::string_view overrides = {});
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+#include "compile/signature.hpp"
+
+namespace lockstep {
+
+/// The addresses for one launch of a kernel, in the order of its signature's operands.
+struct Arguments {
+  std::span<std::byte* const> inputs;
+  std::span<std::byte* const> outputs;
+  std::span<std::byte* const> updates;
+  std::byte* workspace = nullptr;  ///< Aligned to 64 bytes, and holding garbage.
+};
+
+/// Prepared once for a signature, and launched many times. A launch allocates nothing.
+using Kernel = std::function<void(const Arguments&)>;
+
+/// One rank's memory and streams. One host thread opens it, drives it and destroys it.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// Called once: the arena, filled with zeros, and events numbered from 0.
+  virtual std::byte* reserve(int64_t arena_bytes, size_t events) = 0;
+  /// The kernel is for the compute stream, and must not outlive the device.
+  virtual Kernel prepare(const Signature& signature) = 0;
+
+  /// The kernel and its arguments must stay alive until the next synchronize().
+  virtual void launch(Stream stream, const Kernel& kernel, const Arguments& arguments) = 0;
+  virtual void record(Stream stream, size_t event) = 0;
+  /// Holds `stream` until the work before the latest record() of `event` is done.
+  virtual void wait(Stream stream, size_t event) = 0;
+  /// Returns when every stream is idle. An error on any of them is thrown here, if not before.
+  virtual void synchronize() = 0;
+
+  // Copies, while the streams are idle.
+  virtual void upload(std::span<const std::byte> host, std::byte* device) = 0;
+  virtual void download(const std::byte* device, std::span<std::byte> host) = 0;
+};
+
+}  // namespace lockstep
