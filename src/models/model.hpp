@@ -22,13 +22,14 @@ struct Model {
   std::string type;  ///< config.json's `model_type`.
   int64_t vocab_size = 0;
   int64_t max_positions = 0;
-  std::vector<int64_t> end_tokens;  ///< config.json's `eos_token_id`.
+  std::vector<int64_t> end_tokens;  ///< config.json's `eos_token_id`; empty if it has none.
   std::function<Graph(const Workload&)> graph;
   std::vector<HubTensor> hub_tensors;  ///< One for each parameter.
   /// A config.json that transformers 4 and 5 both read as this model, and so does read_model.
   std::string config_json;
   /// The fields that decide what the model computes, with defaults filled in, as (name, JSON text). Two
-  /// spellings of one model give equal lists. A run stores it, so a field's name and form never change.
+  /// spellings of one model give equal lists. It is never stored: a checkpoint keeps `config_json`, from
+  /// which a later release derives its own list, new fields and their defaults included.
   std::vector<std::pair<std::string, std::string>> identity;
 };
 

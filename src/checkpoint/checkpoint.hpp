@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/file.hpp"
+#include "base/log.hpp"
+#include "checkpoint/companions.hpp"
+#include "checkpoint/tensor_source.hpp"
+#include "models/model.hpp"
+
+namespace lockstep {
+
+/// A saved checkpoint. Its tensors stay readable even if its folder is then pruned.
+class Checkpoint final : public TensorSource {
+ public:
+  enum class Verify : uint8_t {
+    contents,  ///< Hash every file.
+    sizes,     ///< For a checkpoint whose contents another rank has verified.
+  };
+  /// Refuses one that is damaged or of a newer format.
+  explicit Checkpoint(const Path& folder, Verify verify = Verify::contents);
+  ~Checkpoint() override;
+
+  const Path& path() const;
+  int64_t step() const;
+  /// The JSON object given when it was saved.
+  const std::string& run_state() const;
+  const std::string& tokenizer() const;
+  const std::string& config_json() const;
+  /// The stored config as this release reads it. To continue a run, compare with `first_difference`.
+  Model model() const;
+  Companions companions() const;
+
+  bool has(std::string_view name) const;
+  /// Refuses unless `other` has the same parameters, in the same shapes, as the stored model.
+  void require_same_tensors(const Model& other) const;
+  void read(std::string_view name, int64_t first, std::span<float> out) const override;
+
+ private:
+  struct Contents;
+  std::unique_ptr<const Contents> contents_;
+};
+
+/// The newest sound checkpoint, with a warning for each damaged one after it; null if the run has none.
+/// Refuses if all are damaged, or on meeting one of a newer format.
+std::shared_ptr<const Checkpoint> newest_checkpoint(const Path& run_dir, Log& log);
+
+}  // namespace lockstep

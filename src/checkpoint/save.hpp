@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "base/file.hpp"
+#include "base/range.hpp"
+#include "checkpoint/companions.hpp"
+
+// Saving a checkpoint: begin on one rank, write_part on each, then finish and prune on one, with a barrier
+// after each of the first two. The steps share only the disk, so ranks may be separate processes. A step
+// that fails throws RunError, and neither that nor a kill harms an earlier checkpoint.
+
+namespace lockstep {
+
+/// Consecutive elements of a logical tensor, in row-major order.
+struct Piece {
+  std::string tensor;  ///< A parameter's name for its weights; any other name for optimizer state.
+  Range elements;
+  int64_t tensor_elements = 0;  ///< The size of the whole tensor.
+};
+
+/// Gives the elements `first`, `first + 1`, ... of `pieces[piece]`'s tensor. `first` counts from the start
+/// of the tensor, not of the piece.
+using FillPiece = std::function<void(size_t piece, int64_t first, std::span<float> out)>;
+
+struct CheckpointInfo {
+  int64_t step = 0;
+  int64_t parts = 1;  ///< Ranks 0 to parts - 1 have each called write_part.
+  std::string config_json;
+  std::string run_state = "{}";  ///< A JSON object, for the trainer alone.
+  std::string tokenizer{};       ///< "bytes", or empty.
+  Companions companions{};
+};
+
+/// What begin_checkpoint returns, for the ranks that do not call it.
+Path unfinished_checkpoint(const Path& run_dir, int64_t step);
+/// Removes what failed or killed saves left, as far as it can. No rank may be writing.
+void discard_unfinished_checkpoints(const Path& run_dir);
+
+/// Discards unfinished checkpoints and makes an empty one.
+Path begin_checkpoint(const Path& run_dir, int64_t step);
+/// Returns once the rank's pieces, of which there may be none, are on the disk.
+void write_part(const Path& unfinished, int64_t rank, std::span<const Piece> pieces, const FillPiece& fill);
+/// Publishes the checkpoint, in place of any of the same step, and returns its folder. The parts must hold
+/// every element of every tensor once, and every parameter of the model.
+Path finish_checkpoint(const Path& unfinished, const CheckpointInfo& info);
+/// Of the checkpoints up to `saved_step`, which has just been published, keeps the newest `keep` and those
+/// at multiples of `keep_every` (0: none). Later ones were passed over as damaged: they stay, uncounted.
+void prune_checkpoints(const Path& run_dir, int64_t saved_step, int64_t keep, int64_t keep_every);
+
+}  // namespace lockstep
