@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/data_source.hpp"
+#include "data/token_array.hpp"
+#include "data/tokenizer.hpp"
+
+namespace lockstep {
+
+struct CorpusLimits {
+  /// Text and JSON Lines, all files together. Their tokens are held in memory, at two bytes each.
+  int64_t text_bytes = int64_t{2} << 30;
+  /// The token files that fit in this much are checked whole at the start, the others as they are read.
+  int64_t checked_bytes = int64_t{256} << 20;
+};
+
+/// The tokens of a list of files, as one stream. Any number of threads may read it at once.
+class Corpus {
+ public:
+  /// `name` is the setting that lists the sources, for messages. Token files need no `tokenizer`, and it
+  /// is not used after the constructor returns. `vocab_size` is the model's.
+  Corpus(std::string name, std::span<const DataSource> sources, const Tokenizer* tokenizer,
+         int64_t vocab_size, const CorpusLimits& limits = {});
+
+  const std::string& name() const { return name_; }
+  /// In tokens.
+  int64_t size() const { return ends_.back(); }
+  /// Tokens `first`, `first + 1`, ... Refuses one outside the vocabulary. Allocates nothing.
+  void read(int64_t first, std::span<int32_t> out) const;
+  /// Identifies the stream, whatever its files' names, formats and boundaries. Runs store it, so its
+  /// definition can never change. Of a stream above 2^25 tokens it reads the length and 256 stretches.
+  uint64_t fingerprint() const;
+
+ private:
+  std::string name_;
+  int64_t vocab_size_;
+  std::vector<TokenArray> files_;
+  std::vector<int64_t> ends_;  ///< Where each file ends in the stream.
+};
+
+}  // namespace lockstep

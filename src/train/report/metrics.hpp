@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/file.hpp"
+
+namespace lockstep {
+
+/// One line of metrics.jsonl.
+struct StepMetrics {
+  int64_t step = 0;
+  double loss = 0;
+  double grad_norm = 0;
+  double lr = 0;
+  int64_t tokens = 0;
+  int64_t total_tokens = 0;
+  double step_s = 0;
+  double tokens_per_s = 0;
+  double mfu = 0;  ///< A share of 1.
+  int64_t ranks = 1;
+  int64_t arena_bytes = 0;
+  int64_t sent_bytes = 0;
+  std::optional<double> validation_loss = std::nullopt;
+};
+
+/// A run's metrics.jsonl, open for the steps to come.
+class MetricsFile {
+ public:
+  /// Keeps the lines of the steps up to `last_kept_step` byte for byte, and drops whatever follows them.
+  /// The folder must exist.
+  MetricsFile(const Path& run_dir, int64_t last_kept_step);
+
+  /// Allocates nothing. A number that is not finite is written as null.
+  void append(const StepMetrics& metrics);
+  /// Returns once the lines are on the disk.
+  void sync() { file_.sync(); }
+
+ private:
+  OutputFile file_;
+};
+
+struct LossPoint {
+  int64_t step = 0;
+  double loss = 0;
+
+  bool operator==(const LossPoint&) const = default;
+};
+
+/// From each whole line of a run's metrics.jsonl that has a loss; none if there is no such file.
+std::vector<LossPoint> read_losses(const Path& run_dir);
+
+}  // namespace lockstep

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/file.hpp"
+#include "data/data_source.hpp"
+
+namespace lockstep {
+
+// One struct for each table of the run file. An empty optional is a key that was not given, and whose
+// default depends on something else. Paths are absolute or relative to the working folder.
+
+struct ModelSettings {
+  enum class Init : uint8_t { pretrained, random };
+
+  Path source;
+  std::optional<Init> init;
+  std::string config = "{}";  ///< A JSON object.
+};
+
+/// Both ends are included.
+struct StepRange {
+  int64_t first = 0;
+  int64_t last = 0;
+
+  auto operator<=>(const StepRange&) const = default;
+};
+
+struct DataSettings {
+  enum class Tokenizer : uint8_t { bytes };
+
+  std::vector<DataSource> train;
+  std::vector<DataSource> validation;
+  std::optional<Tokenizer> tokenizer;
+  int64_t seq_len = 1024;
+  bool shuffle = true;
+  std::vector<StepRange> skip_steps;  ///< Sorted.
+};
+
+struct TrainSettings {
+  enum class Precision : uint8_t { automatic, fp32, bf16 };
+  enum class Device : uint8_t { automatic, cpu, reference };
+
+  // At most one of these three is given; see total_steps.
+  std::optional<int64_t> steps;
+  std::optional<int64_t> tokens;
+  std::optional<double> epochs;
+  int64_t stop_at = 0;
+  int64_t global_batch = 32;
+  int64_t micro_batch = 1;
+  Precision precision = Precision::automatic;
+  Device device = Device::automatic;
+  int64_t threads = 0;
+  int64_t seed = 0;
+};
+
+struct OptimizerSettings {
+  enum class Name : uint8_t { adamw, sgd };
+  enum class Schedule : uint8_t { cosine, constant, linear, wsd };
+
+  Name name = Name::adamw;
+  double lr = 3e-4;
+  std::array<double, 2> betas = {0.9, 0.95};
+  double eps = 1e-8;
+  double weight_decay = 0.1;
+  double clip = 1.0;
+  Schedule schedule = Schedule::cosine;
+  // RateSchedule knows the defaults of these three.
+  std::optional<int64_t> warmup_steps;
+  std::optional<int64_t> decay_steps;
+  std::optional<double> min_lr;
+};
+
+struct ParallelSettings {
+  enum class Axis : uint8_t { tp, cp, pp, dp };
+
+  std::optional<int64_t> dp;
+  std::array<Axis, 4> order = {Axis::tp, Axis::cp, Axis::pp, Axis::dp};  ///< Innermost first.
+};
+
+struct EvalSettings {
+  int64_t every = 0;
+  int64_t samples = 0;
+};
+
+struct CheckpointSettings {
+  int64_t every = 500;  ///< 0 saves only the last step.
+  int64_t keep = 3;
+  int64_t keep_every = 0;
+  std::optional<Path> from;
+};
+
+struct OutputSettings {
+  Path dir;
+};
+
+struct Settings {
+  ModelSettings model;
+  DataSettings data;
+  TrainSettings train;
+  OptimizerSettings optimizer;
+  ParallelSettings parallel;
+  EvalSettings eval;
+  CheckpointSettings checkpoint;
+  OutputSettings output;
+};
+
+/// Reads the run file, then each `key=value` of `sets` in order. Only `model.source` must be given.
+Settings load_settings(const std::optional<Path>& run_file, std::span<const std::string> sets);
+
+}  // namespace lockstep
