@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-/// A saved checkpoint. Its tensors stay readable even if its folder is then pruned.
+/// A saved checkpoint. It stays readable even if its folder is then pruned.
 class Checkpoint final : public TensorSource {
  public:
   enum class Verify : uint8_t {

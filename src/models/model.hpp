@@ -15,6 +15,8 @@ struct HubTensor {
   std::string name;
   std::vector<int64_t> shape;
   std::string tied_name{};  ///< Another name under which a file may hold the same tensor.
+
+  int64_t elements() const;
 };
 
 /// A model's architecture, without weights.

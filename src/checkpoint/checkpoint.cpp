@@ -1,0 +1,120 @@
+#include "checkpoint/checkpoint.hpp"
+
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "checkpoint/hub_folder.hpp"
+#include "checkpoint/manifest.hpp"
+#include "checkpoint/parts.hpp"
+
+namespace lockstep {
+namespace {
+
+Manifest verified_manifest(const Path& folder, Checkpoint::Verify verify) {
+  Manifest manifest = read_manifest(folder);
+  for (const auto& [name, expected] : manifest.files) {
+    const Path path = folder / name;
+    const MappedFile file(path);
+    if (std::ssize(file.bytes()) != expected.bytes) {
+      refuse("{}: it has {} bytes, and had {}.", path.string(), file.bytes().size(), expected.bytes);
+    }
+    if (verify == Checkpoint::Verify::contents && digest_of(file) != expected) {
+      refuse("{}: it does not have the hash in the manifest.", path.string());
+    }
+  }
+  return manifest;
+}
+
+}  // namespace
+
+struct Checkpoint::Contents {
+  Contents(const Path& folder, Verify verify)
+      : path(folder),
+        manifest(verified_manifest(folder, verify)),
+        config_json(read_file(folder / hub_file::config, json_file_limit_bytes)),
+        parts(folder, manifest) {
+    for (const auto& [name, digest] : manifest.files) {
+      if (name != hub_file::config && !name.ends_with(".safetensors"))
+        companions.emplace(name, folder / name);
+    }
+  }
+
+  Path path;
+  Manifest manifest;
+  std::string config_json;
+  Parts parts;
+  std::map<std::string, MappedFile> companions;
+};
+
+Checkpoint::Checkpoint(const Path& folder, Verify verify) {
+  try {
+    contents_ = std::make_unique<Contents>(folder, verify);
+  } catch (const NewerFormatError&) {
+    throw;
+  } catch (const InputError& error) {
+    refuse("damaged checkpoint: {} Restore it from a copy, or use another.", error.what());
+  }
+}
+
+Checkpoint::~Checkpoint() = default;
+
+const Path& Checkpoint::path() const { return contents_->path; }
+int64_t Checkpoint::step() const { return contents_->manifest.step; }
+const std::string& Checkpoint::run_state() const { return contents_->manifest.run_state; }
+const std::string& Checkpoint::tokenizer() const { return contents_->manifest.tokenizer; }
+const std::string& Checkpoint::config_json() const { return contents_->config_json; }
+Model Checkpoint::model() const { return read_model(config_json(), (path() / hub_file::config).string()); }
+bool Checkpoint::has(std::string_view name) const { return contents_->parts.has(name); }
+
+Companions Checkpoint::companions() const {
+  Companions copies;
+  for (const auto& [name, file] : contents_->companions) copies.emplace(name, file.text());
+  return copies;
+}
+
+void Checkpoint::read(std::string_view name, int64_t first, std::span<float> out) const {
+  contents_->parts.read(name, first, out);
+}
+
+void Checkpoint::require_same_tensors(const Model& other) const {
+  constexpr std::string_view remedy = "Stored weights fit only the sizes in the checkpoint's config.json.";
+  std::map<std::string, std::vector<int64_t>> stored;
+  for (const HubTensor& tensor : model().hub_tensors) stored[tensor.parameter] = tensor.shape;
+  for (const HubTensor& wanted : other.hub_tensors) {
+    const auto entry = stored.extract(wanted.parameter);
+    if (!entry || !has(wanted.parameter)) {
+      refuse("{}: the tensor {} is missing. {}", path().string(), wanted.parameter, remedy);
+    }
+    if (entry.mapped() != wanted.shape) {
+      refuse("{}: the tensor {} has the shape [{}], but the model needs [{}]. {}", path().string(),
+             wanted.parameter, fmt::join(entry.mapped(), ", "), fmt::join(wanted.shape, ", "), remedy);
+    }
+  }
+  if (!stored.empty()) {
+    refuse("{}: the model has no place for the tensor {}. {}", path().string(), stored.begin()->first,
+           remedy);
+  }
+}
+
+std::shared_ptr<const Checkpoint> newest_checkpoint(const Path& run_dir, Log& log) {
+  const std::vector<int64_t> steps = saved_steps(run_dir);
+  for (const int64_t step : steps) {
+    const Path folder = checkpoint_folder(run_dir, step);
+    try {
+      auto checkpoint = std::make_shared<const Checkpoint>(folder);
+      if (checkpoint->step() == step) return checkpoint;
+      log.warn(fmt::format("passing over {}, which holds step {}.", folder.string(), checkpoint->step()));
+    } catch (const NewerFormatError&) {
+      throw;
+    } catch (const InputError& error) {
+      log.warn(fmt::format("passing over step {}: {}", step, error.what()));
+    }
+  }
+  if (steps.empty()) return nullptr;
+  refuse(
+      "{}: every checkpoint here is damaged. Restore one from a copy, or remove this folder to start again.",
+      checkpoints_folder(run_dir).string());
+}
+
+}  // namespace lockstep

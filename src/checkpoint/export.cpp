@@ -1,0 +1,120 @@
+#include "checkpoint/export.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cerrno>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "checkpoint/export_folder.hpp"
+#include "checkpoint/folders.hpp"
+#include "checkpoint/hub_folder.hpp"
+#include "checkpoint/safetensors.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Shard {
+  std::string name;
+  std::vector<const HubTensor*> tensors;
+  int64_t bytes = 0;
+};
+
+/// A tensor lies whole in one file, so one that exceeds the limit gets a file to itself.
+std::vector<Shard> plan_shards(const Model& model, DType dtype, int64_t limit_bytes) {
+  std::vector<Shard> shards;
+  for (const HubTensor& tensor : model.hub_tensors) {
+    const int64_t bytes = tensor.elements() * size_of(dtype);
+    if (shards.empty() || shards.back().bytes + bytes > limit_bytes) shards.emplace_back();
+    shards.back().tensors.push_back(&tensor);
+    shards.back().bytes += bytes;
+  }
+  for (size_t i = 0; i < shards.size(); ++i) {
+    shards[i].name = shards.size() == 1
+                         ? std::string(hub_file::weights)
+                         : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
+  }
+  return shards;
+}
+
+std::string index_text(const std::vector<Shard>& shards) {
+  Json weight_map = Json::object();
+  int64_t bytes = 0;
+  for (const Shard& shard : shards) {
+    for (const HubTensor* tensor : shard.tensors) weight_map[tensor->name] = shard.name;
+    bytes += shard.bytes;
+  }
+  return Json{{"metadata", {{"total_size", bytes}}}, {"weight_map", weight_map}}.dump(2) + "\n";
+}
+
+std::string config_text(const Model& model, DType dtype) {
+  Json config = Json::parse(model.config_json);
+  config["dtype"] = config["torch_dtype"] = dtype == DType::bf16 ? "bfloat16" : "float32";
+  return config.dump(2) + "\n";
+}
+
+void write_shard(const Path& folder, const Shard& shard, const TensorSource& weights, DType dtype,
+                 const SafetensorsMetadata& metadata) {
+  std::vector<TensorToWrite> tensors;
+  tensors.reserve(shard.tensors.size());
+  for (const HubTensor* tensor : shard.tensors) tensors.push_back({tensor->name, tensor->shape});
+  write_safetensors(folder / shard.name, tensors, dtype, metadata,
+                    [&](size_t tensor, int64_t first, std::span<float> out) {
+                      weights.read(shard.tensors[tensor]->parameter, first, out);
+                    });
+}
+
+/// Some network file systems cannot lock a folder, which is no reason not to export.
+Descriptor lock_for_export(const Path& out) {
+  Descriptor folder(::open(out.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (::flock(folder.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    refuse("{}: another process is writing here. Wait for it, or export to another folder.", out.string());
+  }
+  return folder;
+}
+
+/// config.json goes first and comes last, so a mix of two exports never loads. Small files are present only
+/// beside the weights that record them, so the next export recognises whatever a kill leaves.
+void replace_export(const Path& out, const EarlierExport& earlier, const Path& staging,
+                    const std::vector<Shard>& shards, const SmallFiles& files) {
+  remove_path(out / hub_file::config);
+  for (const std::string& name : earlier.small_files) remove_path(out / name);
+  sync_folder(out);
+  for (const std::string& name : earlier.weights) remove_path(out / name);
+  for (const Shard& shard : shards) publish(staging / shard.name, out / shard.name);
+  for (const auto& [name, contents] : files) {
+    if (name != hub_file::config) publish(staging / name, out / name);
+  }
+  publish(staging / hub_file::config, out / hub_file::config);
+}
+
+}  // namespace
+
+void export_model(const ModelSource& source, const Path& out, DType dtype, int64_t shard_bytes) {
+  if (!source.weights) {
+    refuse("{}: it has no weights to export. Name a run, a checkpoint, or a folder with safetensors files.",
+           source.path.string());
+  }
+  const std::vector<Shard> shards = plan_shards(source.model, dtype, shard_bytes);
+  SmallFiles files = source.companions;
+  files.emplace(hub_file::config, config_text(source.model, dtype));
+  if (shards.size() > 1) files.emplace(hub_file::index, index_text(shards));
+
+  create_folder(out);
+  const Descriptor lock = lock_for_export(out);
+  const EarlierExport earlier = survey_export_folder(out, source, files);
+
+  const Path staging = out / ".unfinished-export";
+  remove_path(staging);
+  const RemovalGuard guard(staging);
+  create_folder(staging);
+  const SafetensorsMetadata metadata{
+      {"format", "pt"}, {export_key::tokenizer, source.tokenizer}, {export_key::files, file_record(files)}};
+  for (const Shard& shard : shards) write_shard(staging, shard, *source.weights, dtype, metadata);
+  for (const auto& [name, contents] : files) write_synced(staging / name, contents);
+  replace_export(out, earlier, staging, shards, files);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,229 @@
+#include "checkpoint/safetensors.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+
+namespace lockstep {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
+
+constexpr size_t length_bytes = sizeof(uint64_t);
+constexpr uint64_t longest_header_bytes = 100'000'000;
+
+struct StoredType {
+  std::string_view name;
+  DType dtype;
+};
+constexpr std::array stored_types{StoredType{"F32", DType::fp32}, StoredType{"BF16", DType::bf16},
+                                  StoredType{"F16", DType::fp16}};
+
+[[noreturn]] void refuse_file(const Path& path, std::string_view fault) {
+  refuse("{}: not a sound safetensors file: {}. Fetch or copy it again.", path.string(), fault);
+}
+
+std::string_view header_of(const Path& path, std::string_view file) {
+  if (file.starts_with("version https://git-lfs")) {
+    refuse("{}: this is a git-lfs pointer, not the weights. Run `git lfs pull` in its folder.",
+           path.string());
+  }
+  if (file.size() <= length_bytes) refuse_file(path, file.empty() ? "it is empty" : "it is truncated");
+  uint64_t length = 0;
+  std::memcpy(&length, file.data(), length_bytes);
+  if (length > longest_header_bytes || file[length_bytes] != '{') {
+    refuse_file(path, "it does not start with a header of at most 100 MB");
+  }
+  if (length > file.size() - length_bytes) refuse_file(path, "it is truncated inside its header");
+  return file.substr(length_bytes, length);
+}
+
+/// None unless the field is a list of whole numbers from 0 to 2^63 - 1.
+std::optional<std::vector<int64_t>> sizes_in(const Json& entry, const char* field) {
+  const auto list = entry.find(field);
+  if (list == entry.end() || !list->is_array()) return std::nullopt;
+  std::vector<int64_t> sizes;
+  for (const Json& size : *list) {
+    if (!size.is_number_unsigned() || size.get<int64_t>() < 0) return std::nullopt;
+    sizes.push_back(size.get<int64_t>());
+  }
+  return sizes;
+}
+
+bool fills_its_bytes(const SafetensorsFile::Tensor& tensor) {
+  int64_t bytes = size_of(*tensor.dtype);
+  for (const int64_t size : tensor.shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) return false;
+  }
+  return bytes == std::ssize(tensor.bytes);
+}
+
+SafetensorsFile::Tensor parse_tensor(const Path& path, const std::string& name, const Json& entry,
+                                     std::span<const std::byte> data) {
+  const auto shape = sizes_in(entry, "shape");
+  const auto offsets = sizes_in(entry, "data_offsets");
+  if (!shape || !offsets || offsets->size() != 2 || offsets->front() > offsets->back() ||
+      !entry.contains("dtype") || !entry.at("dtype").is_string()) {
+    refuse_file(path, fmt::format("the entry {} lacks a valid dtype, shape or data_offsets", quote(name)));
+  }
+  if (offsets->back() > std::ssize(data)) {
+    refuse_file(path, fmt::format("it is truncated: {} ends at byte {} of the data, and there are only {}",
+                                  quote(name), offsets->back(), data.size()));
+  }
+  SafetensorsFile::Tensor tensor{entry.at("dtype").get<std::string>(),
+                                 std::nullopt,
+                                 *shape,
+                                 {data.begin() + offsets->front(), data.begin() + offsets->back()}};
+  const auto* type = std::ranges::find(stored_types, tensor.stored_type, &StoredType::name);
+  if (type != stored_types.end()) tensor.dtype = type->dtype;
+  if (tensor.dtype && !fills_its_bytes(tensor)) {
+    refuse_file(path, fmt::format("the shape of {} disagrees with its size in bytes", quote(name)));
+  }
+  return tensor;
+}
+
+SafetensorsMetadata parse_metadata(const Path& path, const Json& entry) {
+  if (entry.is_null()) return {};
+  if (!entry.is_object() ||
+      !std::ranges::all_of(entry, [](const Json& value) { return value.is_string(); })) {
+    refuse_file(path, "its __metadata__ is not a map of strings");
+  }
+  return entry.get<SafetensorsMetadata>();
+}
+
+/// This also finds a repeated name: the parser keeps one entry, and the other's bytes are left over.
+bool tile_exactly(const std::map<std::string, SafetensorsFile::Tensor>& tensors,
+                  std::span<const std::byte> data) {
+  std::vector<std::pair<const std::byte*, size_t>> spans;
+  spans.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) spans.emplace_back(tensor.bytes.data(), tensor.bytes.size());
+  std::ranges::sort(spans);
+  const std::byte* next = data.data();
+  for (const auto& [start, size] : spans) {
+    if (start != next) return false;
+    next += size;
+  }
+  return next == data.data() + data.size();
+}
+
+/// A page fault also maps cached neighbours, on both sides and as far as a huge page reaches. Releasing just
+/// what was read would leave those behind it resident.
+void release_around(const MappedFile& file, std::span<const std::byte> part) {
+  constexpr size_t reach_bytes = size_t{2} << 20;
+  const auto offset = static_cast<size_t>(part.data() - file.bytes().data());
+  const size_t begin = offset - std::min(offset, reach_bytes);
+  const size_t end = std::min(file.bytes().size(), offset + part.size() + reach_bytes);
+  file.release(file.bytes().subspan(begin, end - begin));
+}
+
+int64_t elements_of(const TensorToWrite& tensor) {
+  return std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
+}
+
+std::string header_for(std::span<const TensorToWrite> tensors, DType dtype,
+                       const SafetensorsMetadata& metadata) {
+  const auto* type = std::ranges::find(stored_types, dtype, &StoredType::dtype);
+  LOCKSTEP_CHECK(type != stored_types.end(), "cannot store {}", name_of(dtype));
+  Json header = Json::object();
+  if (!metadata.empty()) header["__metadata__"] = metadata;
+  int64_t offset = 0;
+  for (const TensorToWrite& tensor : tensors) {
+    LOCKSTEP_CHECK(!header.contains(tensor.name), "{} is written twice", tensor.name);
+    const int64_t end = offset + elements_of(tensor) * size_of(dtype);
+    header[tensor.name] = {{"dtype", type->name}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump();
+  text.append((length_bytes - text.size() % length_bytes) % length_bytes, ' ');
+  return text;
+}
+
+}  // namespace
+
+SafetensorsFile::SafetensorsFile(const Path& path) : path_(path), file_(path) {
+  const std::string_view text = header_of(path, file_.text());
+  const auto data = file_.bytes().subspan(length_bytes + text.size());
+  const Json header = parse_json(text, path.string());
+  for (const auto& [name, entry] : header.items()) {
+    if (name == "__metadata__") {
+      metadata_ = parse_metadata(path, entry);
+    } else {
+      tensors_.emplace(name, parse_tensor(path, name, entry, data));
+    }
+  }
+  if (!tile_exactly(tensors_, data)) refuse_file(path, "its tensors overlap, or leave bytes unused");
+  file_.release(file_.bytes());
+}
+
+void SafetensorsFile::read(const Tensor& tensor, int64_t first, std::span<float> out) const {
+  LOCKSTEP_CHECK(tensor.dtype, "cannot widen {}", tensor.stored_type);
+  const auto width = static_cast<size_t>(size_of(*tensor.dtype));
+  auto next = static_cast<size_t>(first);
+  LOCKSTEP_CHECK(first >= 0 && (next + out.size()) * width <= tensor.bytes.size(),
+                 "{} elements from {} lie outside a tensor of {}", out.size(), first, path_.string());
+  while (!out.empty()) {
+    const size_t count = std::min<size_t>(out.size(), stream_chunk_elements);
+    const auto stored = tensor.bytes.subspan(next * width, count * width);
+    widen(*tensor.dtype, stored.data(), out.first(count));
+    release_around(file_, stored);
+    out = out.subspan(count);
+    next += count;
+  }
+}
+
+FileDigest write_safetensors(const Path& path, std::span<const TensorToWrite> tensors, DType dtype,
+                             const SafetensorsMetadata& metadata, const FillTensor& fill) {
+  OutputFile file(path);
+  Hasher hasher;
+  int64_t written = 0;
+  const auto put = [&](std::span<const std::byte> bytes) {
+    file.write(bytes);
+    hasher.add(bytes);
+    written += std::ssize(bytes);
+  };
+  const std::string header = header_for(tensors, dtype, metadata);
+  const uint64_t length = header.size();
+  put(std::as_bytes(std::span(&length, 1)));
+  put(std::as_bytes(std::span(header)));
+
+  std::vector<float> values;
+  std::vector<std::byte> stored;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const int64_t elements = elements_of(tensors[index]);
+    for (int64_t first = 0; first < elements; first += stream_chunk_elements) {
+      const int64_t count = std::min(stream_chunk_elements, elements - first);
+      values.resize(count);
+      stored.resize(count * size_of(dtype));
+      fill(index, first, values);
+      narrow(values, dtype, stored.data());
+      put(stored);
+    }
+  }
+  file.sync();
+  return {written, to_hex(hasher.digest())};
+}
+
+FileDigest digest_of(std::string_view contents) {
+  return {std::ssize(contents), to_hex(hash_bytes(std::as_bytes(std::span(contents))))};
+}
+
+FileDigest digest_of(const MappedFile& file) {
+  constexpr size_t chunk_bytes = size_t{4} << 20;
+  Hasher hasher;
+  for (auto rest = file.bytes(); !rest.empty();) {
+    const auto chunk = rest.first(std::min(rest.size(), chunk_bytes));
+    hasher.add(chunk);
+    release_around(file, chunk);
+    rest = rest.subspan(chunk.size());
+  }
+  return {std::ssize(file.bytes()), to_hex(hasher.digest())};
+}
+
+}  // namespace lockstep
