@@ -1,0 +1,70 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "checkpoint/save.hpp"
+#include "checkpoint/tensor_source.hpp"
+#include "models/model.hpp"
+
+namespace lockstep::testing {
+
+inline constexpr std::string_view tiny_config =
+    R"({"model_type": "llama", "vocab_size": 5, "hidden_size": 4, "intermediate_size": 3,
+"num_hidden_layers": 1, "num_attention_heads": 2})";
+
+inline Model tiny_model(std::string_view overrides = {}) {
+  return read_model(tiny_config, "tiny", overrides);
+}
+
+/// Small whole numbers, which bf16 holds exactly, and which differ by name, index and step.
+inline void fill_pattern(std::string_view name, int64_t step, int64_t first, std::span<float> out) {
+  int64_t offset = step;
+  for (const char letter : name) offset = (offset * 31 + letter) % 251;
+  for (float& value : out) value = static_cast<float>((offset + first++) % 251);
+}
+
+inline void expect_pattern(const TensorSource& source, std::string_view name, int64_t step, Range range) {
+  std::vector<float> got(range.size());
+  std::vector<float> expected(range.size());
+  source.read(name, range.begin, got);
+  fill_pattern(name, step, range.begin, expected);
+  EXPECT_EQ(got, expected) << name;
+}
+
+inline void expect_weights(const TensorSource& source, const Model& model, int64_t step) {
+  for (const HubTensor& tensor : model.hub_tensors) {
+    expect_pattern(source, tensor.parameter, step, {0, tensor.elements()});
+  }
+}
+
+/// One of `parts` even shares of every parameter, and of one tensor of optimizer state.
+inline std::vector<Piece> pieces_of(const Model& model, int64_t parts, int64_t rank) {
+  std::vector<Piece> pieces{{"head.norm.weight:m", part_of({0, 4}, parts, rank), 4}};
+  for (const HubTensor& tensor : model.hub_tensors) {
+    pieces.push_back({tensor.parameter, part_of({0, tensor.elements()}, parts, rank), tensor.elements()});
+  }
+  return pieces;
+}
+
+inline void write_pattern(const Path& unfinished, int64_t step, int64_t rank,
+                          const std::vector<Piece>& pieces) {
+  write_part(unfinished, rank, pieces, [&](size_t piece, int64_t first, std::span<float> out) {
+    fill_pattern(pieces[piece].tensor, step, first, out);
+  });
+}
+
+inline Path save_pattern(const Path& run_dir, int64_t step, int64_t parts = 2,
+                         const Model& model = tiny_model()) {
+  const Path unfinished = begin_checkpoint(run_dir, step);
+  for (int64_t rank = 0; rank < parts; ++rank)
+    write_pattern(unfinished, step, rank, pieces_of(model, parts, rank));
+  return finish_checkpoint(
+      unfinished,
+      {step, parts, model.config_json, R"({"samples":12})", "bytes", {{"merges.txt", "a b\r\n"}}});
+}
+
+inline std::string contents_of(const Path& file) { return std::string(MappedFile(file).text()); }
+
+}  // namespace lockstep::testing
