@@ -40,6 +40,7 @@ class Corpus {
   int64_t vocab_size_;
   std::vector<TokenArray> files_;
   std::vector<int64_t> ends_;  ///< Where each file ends in the stream.
+  bool release_after_reading_ = false;
 };
 
 }  // namespace lockstep

@@ -27,10 +27,11 @@ class TokenArray {
   void read(int64_t first, std::span<int32_t> out, int64_t vocab_size) const;
   /// Reads every token, for the sake of that refusal.
   void check(int64_t vocab_size) const;
+  /// Takes what a read of these tokens brought in out of the process's resident memory.
+  void release(int64_t first, int64_t count) const;
 
  private:
   std::span<const std::byte> data() const { return file_ ? mapped_ : std::as_bytes(std::span(held_)); }
-  void release_around(int64_t first, int64_t count) const;
 
   Path path_;
   IntegerType type_;

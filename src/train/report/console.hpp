@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <initializer_list>
 #include <mutex>
 #include <string_view>
 
@@ -25,8 +26,7 @@ class Console final : public Log {
 
  private:
   void print_line(std::string_view prefix, std::string_view line);
-  void erase_live_line();
-  void write(std::string_view text);
+  void write(std::initializer_list<std::string_view> pieces);
 
   std::mutex mutex_;
   std::FILE* stream_;

@@ -8,7 +8,8 @@
 namespace lockstep {
 
 /// A chart of `height` lines and two for the step axis, each of at most `width` columns (at least 32) and
-/// ending in a newline. The points are in order of step. Fewer than two give an empty string.
+/// ending in a newline. The points are finite, and one for each step in order. Fewer than two give an empty
+/// string.
 std::string draw_loss_curve(std::span<const LossPoint> points, int width, int height);
 
 }  // namespace lockstep

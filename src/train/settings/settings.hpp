@@ -12,6 +12,11 @@
 
 namespace lockstep {
 
+/// The most steps in a run: a checkpoint's name has eight digits.
+inline constexpr int64_t step_limit = 99'999'999;
+/// The longest sequence and the largest batch.
+inline constexpr int64_t batch_extent_limit = int64_t{1} << 24;
+
 // One struct for each table of the run file. An empty optional is a key that was not given, and whose
 // default depends on something else. Paths are absolute or relative to the working folder.
 

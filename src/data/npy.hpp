@@ -1,0 +1,10 @@
+#pragma once
+
+#include "data/token_array.hpp"
+
+namespace lockstep {
+
+/// Maps a NumPy array of integers of any shape, row after row. Reads only its header.
+TokenArray map_npy(const Path& path, const MappedFile& file);
+
+}  // namespace lockstep

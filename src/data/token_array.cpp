@@ -1,0 +1,73 @@
+#include "data/token_array.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "base/error.hpp"
+
+namespace lockstep {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+template <class Stored>
+void read_stored(const Path& path, const std::byte* data, int64_t first, std::span<int32_t> out,
+                 int64_t vocab_size) {
+  int64_t position = first;
+  for (int32_t& token : out) {
+    Stored id{};
+    std::memcpy(&id, data + position * int64_t{sizeof id}, sizeof id);
+    if (std::cmp_less(id, 0) || std::cmp_greater_equal(id, vocab_size)) {
+      refuse(
+          "{}: the token at position {} has id {}, outside the model's vocabulary of {} (ids 0 to {}). "
+          "Use the tokenizer that belongs to the model, or raise model.config.vocab_size.",
+          path.string(), position, id, vocab_size, vocab_size - 1);
+    }
+    token = static_cast<int32_t>(+id);
+    ++position;
+  }
+}
+
+auto reader_of(IntegerType type) {
+  switch (type.bytes) {
+    case 1: return type.is_signed ? read_stored<int8_t> : read_stored<uint8_t>;
+    case 2: return type.is_signed ? read_stored<int16_t> : read_stored<uint16_t>;
+    case 4: return type.is_signed ? read_stored<int32_t> : read_stored<uint32_t>;
+    case 8: return type.is_signed ? read_stored<int64_t> : read_stored<uint64_t>;
+    default: LOCKSTEP_UNREACHABLE("no integer has {} bytes", type.bytes);
+  }
+}
+
+}  // namespace
+
+TokenArray::TokenArray(Path path, std::vector<uint16_t> tokens)
+    : path_(std::move(path)), type_{sizeof(uint16_t), false}, held_(std::move(tokens)) {}
+
+TokenArray::TokenArray(Path path, MappedFile file, std::span<const std::byte> data, IntegerType type)
+    : path_(std::move(path)), type_(type), file_(std::move(file)), mapped_(data) {}
+
+void TokenArray::read(int64_t first, std::span<int32_t> out, int64_t vocab_size) const {
+  reader_of(type_)(path_, data().data(), first, out, vocab_size);
+}
+
+void TokenArray::check(int64_t vocab_size) const {
+  std::vector<int32_t> tokens(static_cast<size_t>(std::min(size(), int64_t{1} << 18)));
+  for (int64_t first = 0; first < size(); first += std::ssize(tokens)) {
+    tokens.resize(std::min(tokens.size(), static_cast<size_t>(size() - first)));
+    read(first, tokens, vocab_size);
+    release(first, std::ssize(tokens));
+  }
+}
+
+void TokenArray::release(int64_t first, int64_t count) const {
+  if (!file_) return;
+  // A page fault maps the page's neighbours too, up to a huge page of them.
+  constexpr int64_t margin_bytes = int64_t{2} << 20;
+  const int64_t begin = std::max<int64_t>(0, first * type_.bytes - margin_bytes);
+  const int64_t end = std::min(mapped_bytes(), (first + count) * type_.bytes + margin_bytes);
+  file_->release(mapped_.subspan(static_cast<size_t>(begin), static_cast<size_t>(end - begin)));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,101 @@
+#include "train/report/metrics.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <cmath>
+#include <iterator>
+
+#include "base/error.hpp"
+
+namespace lockstep {
+namespace {
+
+Path metrics_path(const Path& run_dir) { return run_dir / "metrics.jsonl"; }
+
+/// Lines are flat objects of numbers, so a search finds a field, and far faster than a parser would in the
+/// million lines of a long run.
+template <class Number>
+std::optional<Number> number_after(std::string_view line, std::string_view quoted_name) {
+  const size_t start = line.find_first_not_of(": ", line.find(':', line.find(quoted_name)));
+  if (start == std::string_view::npos) return std::nullopt;
+  Number number{};
+  const bool parsed =
+      std::from_chars(line.data() + start, line.data() + line.size(), number).ec == std::errc();
+  return parsed ? std::optional(number) : std::nullopt;
+}
+
+/// Calls `visit(step, line, end)` for each line that is whole and has a step; `end` is the offset after it.
+template <class Visit>
+void for_each_step(const Path& path, Visit visit) {
+  const MappedFile file(path);
+  const std::string_view text = file.text();
+  for (size_t start = 0, newline = 0; (newline = text.find('\n', start)) != std::string_view::npos;) {
+    const std::string_view line = text.substr(start, newline - start);
+    start = newline + 1;
+    if (const auto step = number_after<int64_t>(line, R"("step")")) visit(*step, line, start);
+  }
+}
+
+/// On the stack: fourteen fields, none of them above 48 characters.
+using MetricsLine = fmt::basic_memory_buffer<char, 1024>;
+
+void add_field(MetricsLine& line, std::string_view name, int64_t value) {
+  fmt::format_to(std::back_inserter(line), R"(, "{}": {})", name, value);
+}
+
+void add_field(MetricsLine& line, std::string_view name, double value) {
+  if (std::isfinite(value)) {
+    fmt::format_to(std::back_inserter(line), R"(, "{}": {})", name, value);
+  } else {
+    fmt::format_to(std::back_inserter(line), R"(, "{}": null)", name);
+  }
+}
+
+}  // namespace
+
+MetricsFile::MetricsFile(const Path& run_dir, int64_t last_kept_step)
+    : file_(metrics_path(run_dir), OutputFile::Mode::append) {
+  const Path path = metrics_path(run_dir);
+  size_t kept_bytes = 0;
+  for_each_step(path, [&](int64_t step, std::string_view /*line*/, size_t end) {
+    if (step <= last_kept_step) kept_bytes = end;
+  });
+  std::error_code error;
+  if (std::filesystem::file_size(path, error) == kept_bytes) return;
+  // Truncating never rewrites the kept lines, so a crash cannot lose them.
+  std::filesystem::resize_file(path, kept_bytes, error);
+  if (error) fail("{}: cannot shorten it: {}", path.string(), error.message());
+  file_.sync();
+}
+
+void MetricsFile::append(const StepMetrics& metrics) {
+  MetricsLine line;
+  fmt::format_to(std::back_inserter(line), R"({{"step": {})", metrics.step);
+  add_field(line, "loss", metrics.loss);
+  add_field(line, "grad_norm", metrics.grad_norm);
+  add_field(line, "lr", metrics.lr);
+  add_field(line, "tokens", metrics.tokens);
+  add_field(line, "total_tokens", metrics.total_tokens);
+  add_field(line, "step_s", metrics.step_s);
+  add_field(line, "tokens_per_s", metrics.tokens_per_s);
+  add_field(line, "mfu", metrics.mfu);
+  add_field(line, "ranks", metrics.ranks);
+  add_field(line, "arena_bytes", metrics.arena_bytes);
+  add_field(line, "sent_bytes", metrics.sent_bytes);
+  if (metrics.validation_loss) add_field(line, "validation_loss", *metrics.validation_loss);
+  line.append(std::string_view("}\n"));
+  file_.write(std::string_view(line.data(), line.size()));
+}
+
+std::vector<LossPoint> read_losses(const Path& run_dir) {
+  std::vector<LossPoint> points;
+  std::error_code ignored;
+  if (!std::filesystem::exists(metrics_path(run_dir), ignored)) return points;
+  for_each_step(metrics_path(run_dir), [&](int64_t step, std::string_view line, size_t /*end*/) {
+    if (const auto loss = number_after<double>(line, R"("loss")")) points.push_back({step, *loss});
+  });
+  return points;
+}
+
+}  // namespace lockstep

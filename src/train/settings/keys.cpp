@@ -1,0 +1,154 @@
+#include "train/settings/keys.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "train/settings/values.hpp"
+
+namespace lockstep::run_file {
+namespace {
+
+template <class Kind, class Value>
+Json stored_form(const Kind& kind, const Value& value) {
+  return kind.store(value);
+}
+
+template <class Kind, class Value>
+Json stored_form(const Kind& kind, const std::optional<Value>& value) {
+  return value ? kind.store(*value) : Json();
+}
+
+/// A key that may change when a run continues.
+template <class Field, class Kind>
+Key changeable(std::string_view name, Field field, const Kind& kind) {
+  return {name, [=](const Given& given, Settings& settings) { field(settings) = kind.read(given); }, nullptr};
+}
+
+/// A key that decides what is learned, and so is in the recipe.
+template <class Field, class Kind>
+Key fixed(std::string_view name, Field field, const Kind& kind) {
+  Key key = changeable(name, field, kind);
+  key.store = [=](const Settings& settings) { return stored_form(kind, field(settings)); };
+  return key;
+}
+
+/// A key that reaches the recipe through what it resolves to: a file's contents, say, and not its path.
+template <class Field, class Kind>
+Key resolved(std::string_view name, Field field, const Kind& kind) {
+  return changeable(name, field, kind);
+}
+
+/// A key whose feature this version lacks. Its default, given as JSON, asks for nothing and is accepted.
+Key absent(std::string_view name, std::string_view default_value) {
+  const auto read = [=](const Given& given, Settings& /*settings*/) {
+    const Json value = given.value.is_string() ? Json(to_lower(given.value.get<std::string>())) : given.value;
+    if (value == Json::parse(default_value)) return;
+    given.lacks(shown(given.value), fmt::format("Remove the key, or set it to {}", default_value));
+  };
+  return {name, read, nullptr};
+}
+
+// A key's name and its place in Settings, which are spelled alike.
+#define LOCKSTEP_KEY(member) #member, [](auto& settings) -> auto& { return settings.member; }
+
+std::vector<Key> make_keys() {
+  const Whole step_or_zero{0, step_limit};
+  const Whole step_count{1, step_limit};
+  const Whole batch_extent{1, batch_extent_limit};
+  const Choice<ModelSettings::Init> inits{{"pretrained", "random"}};
+  const Choice<TrainSettings::Precision> precisions{{"auto", "fp32", "bf16"}};
+  const Choice<TrainSettings::Device> devices{{"auto", "cpu", "reference"}, {"cuda"}};
+  const Choice<OptimizerSettings::Name> optimizers{{"adamw", "sgd"}};
+  const Choice<OptimizerSettings::Schedule> schedules{{"cosine", "constant", "linear", "wsd"}};
+  return {
+      resolved(LOCKSTEP_KEY(model.source), Location{}),
+      resolved(LOCKSTEP_KEY(model.init), inits),
+      resolved(LOCKSTEP_KEY(model.config), Overrides{}),
+
+      resolved(LOCKSTEP_KEY(data.train), Sources{}),
+      changeable(LOCKSTEP_KEY(data.validation), Sources{}),
+      resolved(LOCKSTEP_KEY(data.tokenizer), TokenizerName{}),
+      fixed(LOCKSTEP_KEY(data.seq_len), batch_extent),
+      fixed(LOCKSTEP_KEY(data.shuffle), Flag{}),
+      fixed(LOCKSTEP_KEY(data.skip_steps), StepRanges{}),
+      absent("data.mask_documents", "false"),
+
+      fixed(LOCKSTEP_KEY(train.steps), step_count),
+      resolved(LOCKSTEP_KEY(train.tokens), Whole{1}),
+      resolved(LOCKSTEP_KEY(train.epochs), Positive{}),
+      changeable(LOCKSTEP_KEY(train.stop_at), step_or_zero),
+      fixed(LOCKSTEP_KEY(train.global_batch), BatchSize{}),
+      changeable(LOCKSTEP_KEY(train.micro_batch), batch_extent),
+      resolved(LOCKSTEP_KEY(train.precision), precisions),
+      changeable(LOCKSTEP_KEY(train.device), devices),
+      changeable(LOCKSTEP_KEY(train.threads), Whole{0, 4096}),
+      fixed(LOCKSTEP_KEY(train.seed), Whole{}),
+      absent("train.grad_precision", R"("fp32")"),
+      absent("train.exact", "false"),
+      absent("train.recompute", R"("none")"),
+      absent("train.recompute_every", "1"),
+      absent("train.attention", R"("flash")"),
+      absent("train.timeout_s", "600"),
+      absent("train.verify_every", "0"),
+
+      fixed(LOCKSTEP_KEY(optimizer.name), optimizers),
+      fixed(LOCKSTEP_KEY(optimizer.lr), NotNegative{}),
+      fixed(LOCKSTEP_KEY(optimizer.betas), Betas{}),
+      fixed(LOCKSTEP_KEY(optimizer.eps), Positive{}),
+      fixed(LOCKSTEP_KEY(optimizer.weight_decay), NotNegative{}),
+      fixed(LOCKSTEP_KEY(optimizer.clip), NotNegative{}),
+      fixed(LOCKSTEP_KEY(optimizer.schedule), schedules),
+      fixed(LOCKSTEP_KEY(optimizer.warmup_steps), step_or_zero),
+      fixed(LOCKSTEP_KEY(optimizer.decay_steps), step_or_zero),
+      fixed(LOCKSTEP_KEY(optimizer.min_lr), NotNegative{}),
+      absent("optimizer.state_precision", R"("fp32")"),
+      absent("optimizer.balance_loss", "0"),
+      absent("optimizer.balance_bias_rate", "0"),
+
+      changeable(LOCKSTEP_KEY(parallel.dp), Whole{1, 1 << 20}),
+      changeable(LOCKSTEP_KEY(parallel.order), AxisOrder{}),
+      absent("parallel.zero", "0"),
+      absent("parallel.zero_group", "0"),
+      absent("parallel.keep_weights", "false"),
+      absent("parallel.keep_gradients", "false"),
+      absent("parallel.tp", "1"),
+      absent("parallel.sp", "false"),
+      absent("parallel.cp", "1"),
+      absent("parallel.pp", "1"),
+      absent("parallel.schedule", R"("1f1b")"),
+      absent("parallel.stages_per_rank", "1"),
+      absent("parallel.stage_layers", "[]"),
+      absent("parallel.ep", "1"),
+
+      changeable(LOCKSTEP_KEY(eval.every), step_or_zero),
+      changeable(LOCKSTEP_KEY(eval.samples), Whole{}),
+
+      changeable(LOCKSTEP_KEY(checkpoint.every), step_or_zero),
+      changeable(LOCKSTEP_KEY(checkpoint.keep), Whole{1}),
+      changeable(LOCKSTEP_KEY(checkpoint.keep_every), step_or_zero),
+      changeable(LOCKSTEP_KEY(checkpoint.from), OptionalLocation{}),
+
+      changeable(LOCKSTEP_KEY(output.dir), Location{}),
+      absent("output.tensorboard", "false"),
+      absent("output.trace_steps", "[]"),
+  };
+}
+
+#undef LOCKSTEP_KEY
+
+}  // namespace
+
+std::span<const Key> keys() {
+  static const std::vector<Key> table = make_keys();
+  return table;
+}
+
+const Key* find_key(std::string_view name) {
+  const std::span<const Key> all = keys();
+  const auto found = std::ranges::find(all, name, &Key::name);
+  return found == all.end() ? nullptr : &*found;
+}
+
+}  // namespace lockstep::run_file

@@ -1,0 +1,156 @@
+#include "train/settings/values.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace lockstep::run_file {
+namespace {
+
+std::string lower_case_string(const Json& value) {
+  return value.is_string() ? to_lower(value.get_ref<const std::string&>()) : "";
+}
+
+DataSource read_source(const Given& given) {
+  if (!given.value.is_object()) return {Location{}.read(given)};
+  DataSource source;
+  for (const auto& [name, value] : given.value.items()) {
+    if (name == "path") {
+      source.path = Location{}.read(given.part(value));
+    } else if (name == "field") {
+      if (!value.is_string()) given.part(value).must_be("the name of a field, in quotes");
+      source.field = value.get<std::string>();
+    } else if (name == "weight") {
+      given.lacks("mixing by weight", "Remove the weight, and the files are read as one stream");
+    } else {
+      refuse("{}: {} has the unknown key {}. Did you mean {}?", given.place, given.key, quote(name),
+             nearest(name, std::array<std::string_view, 3>{"path", "field", "weight"}));
+    }
+  }
+  if (source.path.empty()) given.must_be("a table with a path");
+  return source;
+}
+
+}  // namespace
+
+bool Flag::read(const Given& given) const {
+  if (given.value.is_boolean()) return given.value.get<bool>();
+  given.must_be("true or false, in lower case and without quotes");
+}
+
+int64_t Whole::read(const Given& given) const {
+  const Json& value = given.value;
+  const auto is_whole = [](double number) {
+    return number == std::trunc(number) && std::abs(number) < 0x1p63;
+  };
+  if (value.is_number_integer() || (value.is_number_float() && is_whole(value.get<double>()))) {
+    const auto number = value.get<int64_t>();
+    if (number >= least && number <= most) return number;
+  }
+  given.must_be(most == Whole{}.most ? fmt::format("a whole number, {} or more", least)
+                                     : fmt::format("a whole number from {} to {}", least, most));
+}
+
+double NotNegative::read(const Given& given) const {
+  if (given.value.is_number() && given.value.get<double>() >= 0) return given.value.get<double>();
+  given.must_be("a number, 0 or more");
+}
+
+double Positive::read(const Given& given) const {
+  if (given.value.is_number() && given.value.get<double>() > 0) return given.value.get<double>();
+  given.must_be("a number above 0");
+}
+
+size_t read_choice(const Given& given, std::span<const std::string_view> names,
+                   std::span<const std::string_view> lacking) {
+  const std::string name = lower_case_string(given.value);
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<size_t>(found - names.begin());
+  const std::string choices = fmt::format(R"(one of "{}")", fmt::join(names, R"(", ")"));
+  if (std::ranges::count(lacking, name) > 0) given.lacks(quote(name), "Use " + choices);
+  given.must_be(choices);
+}
+
+Path Location::read(const Given& given) const {
+  std::string path;
+  if (given.value.is_string()) {
+    path = given.value.get<std::string>();
+  } else if (given.value.is_primitive()) {
+    path = given.text.value_or("");
+  }
+  if (path.empty() || path.find('\0') != std::string::npos) given.must_be("a path, in quotes");
+  return given.folder / path;
+}
+
+std::optional<Path> OptionalLocation::read(const Given& given) const {
+  if (given.value.is_string() && given.value.get_ref<const std::string&>().empty()) return std::nullopt;
+  return Location{}.read(given);
+}
+
+std::string Overrides::read(const Given& given) const {
+  if (!given.value.is_object()) given.must_be("a table of config.json's fields, such as {rope_theta = 5e5}");
+  return given.value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+std::vector<DataSource> Sources::read(const Given& given) const {
+  if (!given.value.is_array()) return {read_source(given)};
+  std::vector<DataSource> sources;
+  for (const Json& element : given.value) sources.push_back(read_source(given.part(element)));
+  return sources;
+}
+
+DataSettings::Tokenizer TokenizerName::read(const Given& given) const {
+  if (lower_case_string(given.value) == "bytes") return DataSettings::Tokenizer::bytes;
+  given.lacks(fmt::format("the tokenizer {}", shown(given.value)),
+              R"(Use "bytes", or tokenize the text yourself and give .npy files)");
+}
+
+std::vector<StepRange> StepRanges::read(const Given& given) const {
+  constexpr std::string_view wanted = "a list of [first, last] with first <= last, such as [[100, 120]]";
+  if (!given.value.is_array()) given.must_be(wanted);
+  const Whole step{1, step_limit};
+  std::vector<StepRange> ranges;
+  for (const Json& pair : given.value) {
+    if (!pair.is_array() || pair.size() != 2) given.must_be(wanted);
+    ranges.push_back({step.read(given.part(pair[0])), step.read(given.part(pair[1]))});
+    if (ranges.back().first > ranges.back().last) given.must_be(wanted);
+  }
+  std::ranges::sort(ranges);
+  return ranges;
+}
+
+Json StepRanges::store(const std::vector<StepRange>& ranges) const {
+  Json list = Json::array();
+  for (const StepRange& range : ranges) list.push_back(Json::array({range.first, range.last}));
+  return list;
+}
+
+int64_t BatchSize::read(const Given& given) const {
+  if (given.value.is_array()) given.lacks("a batch ramp", "Give one number");
+  return Whole{1, batch_extent_limit}.read(given);
+}
+
+std::array<double, 2> Betas::read(const Given& given) const {
+  const Json& list = given.value;
+  const auto is_beta = [](const Json& beta) { return beta.is_number() && beta >= 0 && beta < 1; };
+  if (!list.is_array() || list.size() != 2 || !is_beta(list[0]) || !is_beta(list[1])) {
+    given.must_be("two numbers, each at least 0 and below 1, such as [0.9, 0.95]");
+  }
+  return {list[0].get<double>(), list[1].get<double>()};
+}
+
+std::array<ParallelSettings::Axis, 4> AxisOrder::read(const Given& given) const {
+  constexpr std::string_view wanted = R"(a list of "tp", "cp", "pp" and "dp", each once)";
+  const Choice<ParallelSettings::Axis> axis{{"tp", "cp", "pp", "dp"}};
+  auto order = ParallelSettings{}.order;
+  if (!given.value.is_array() || given.value.size() != order.size()) given.must_be(wanted);
+  for (size_t i = 0; i < order.size(); ++i) order[i] = axis.read(given.part(given.value[i]));
+  if (!std::ranges::is_permutation(order, ParallelSettings{}.order)) given.must_be(wanted);
+  return order;
+}
+
+}  // namespace lockstep::run_file
