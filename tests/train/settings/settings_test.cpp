@@ -1,0 +1,146 @@
+#include "train/settings/settings.hpp"
+
+#include "support/refusal.hpp"
+#include "support/scratch_folder.hpp"
+
+namespace lockstep {
+namespace {
+
+using ::testing::ElementsAre;
+using testing::is_refused_with;
+
+class SettingsTest : public ::testing::Test {
+ protected:
+  /// `text` starts on line 2.
+  Settings load(const std::string& text, const std::vector<std::string>& sets = {}) const {
+    return load_settings(folder.write("small.toml", "model.source = 'config.json'\n" + text), sets);
+  }
+  auto loading(const std::string& text, const std::vector<std::string>& sets = {}) const {
+    return [=, this] { load(text, sets); };
+  }
+
+  testing::ScratchFolder folder;
+};
+
+TEST_F(SettingsTest, OnlyTheModelsSourceIsNeeded) {
+  EXPECT_EQ(load("").output.dir, "runs/small");
+  EXPECT_EQ(load_settings(std::nullopt, std::vector<std::string>{"model.source=a"}).model.source, "a");
+  EXPECT_THAT([] { load_settings(std::nullopt, {}); }, is_refused_with("model.source is missing"));
+}
+
+TEST_F(SettingsTest, ReadsTablesDottedKeysAndAnyLetterCase) {
+  const Settings settings = load(R"(data.skip_steps = [[9, 9], [2, 4]]
+      data.shuffle = false
+      checkpoint.from = ""
+      parallel = {dp = 2, order = ["dp", "TP", "cp", "pp"]}
+      [train]
+      tokens = 2e9
+      precision = "BF16"
+      [optimizer]
+      lr = 1
+      betas = [0, 0.5]
+      schedule = "wsd")");
+  EXPECT_THAT(settings.data.skip_steps, ElementsAre(StepRange{2, 4}, StepRange{9, 9}));
+  EXPECT_FALSE(settings.data.shuffle);
+  EXPECT_FALSE(settings.checkpoint.from);
+  EXPECT_EQ(settings.parallel.dp, 2);
+  EXPECT_EQ(settings.parallel.order[1], ParallelSettings::Axis::tp);
+  EXPECT_EQ(settings.train.tokens, 2'000'000'000);
+  EXPECT_EQ(settings.train.precision, TrainSettings::Precision::bf16);
+  EXPECT_EQ(settings.optimizer.lr, 1);
+  EXPECT_THAT(settings.optimizer.betas, ElementsAre(0, 0.5));
+  EXPECT_EQ(settings.optimizer.schedule, OptimizerSettings::Schedule::wsd);
+}
+
+TEST_F(SettingsTest, ReadsAFileSavedOnWindows) {
+  const Path file =
+      folder.write("a.toml", "\xef\xbb\xbf[model]\r\nsource = 'a'\r\n\r\n[train]\r\nseed = 7\r\n");
+  EXPECT_EQ(load_settings(file, {}).train.seed, 7);
+}
+
+TEST_F(SettingsTest, PathsAreRelativeToTheFileOrInASetToTheWorkingFolder) {
+  const Settings settings = load(R"(data.train = ["a/*.txt", "/b.txt", {path = "c.jsonl", field = "body"}])",
+                                 {"data.validation=my file.txt", "output.dir=1.10"});
+  EXPECT_EQ(settings.model.source, folder / "config.json");
+  EXPECT_THAT(settings.data.train, ElementsAre(DataSource{folder / "a/*.txt"}, DataSource{"/b.txt"},
+                                               DataSource{folder / "c.jsonl", "body"}));
+  EXPECT_THAT(settings.data.validation, ElementsAre(DataSource{"my file.txt"}));
+  EXPECT_EQ(settings.output.dir, "1.10");
+  EXPECT_EQ(load("", {"output.dir=2024-01-02"}).output.dir, "2024-01-02");
+}
+
+TEST_F(SettingsTest, TheLastSetWinsAndConfigFieldsMerge) {
+  const Settings settings = load(
+      "train.seed = 1\n[model.config]\nrope_theta = 1\nrope_scaling = {factor = 8, rope_type = 'llama3'}",
+      {"train.seed=2", "train.seed=3", "model.config.rope_theta=5e5", "model.config.rope_scaling.factor=2"});
+  EXPECT_EQ(settings.train.seed, 3);
+  EXPECT_EQ(settings.model.config,
+            R"({"rope_scaling":{"factor":2,"rope_type":"llama3"},"rope_theta":500000.0})");
+}
+
+TEST_F(SettingsTest, ASetChangesOneKeyOnly) {
+  EXPECT_THAT(loading("", {"train.seed=1\ntrain.steps=2"}), is_refused_with("--set", "train.seed", "\\x0a"));
+  EXPECT_THAT(loading("", {"train.seed"}), is_refused_with("key=value"));
+}
+
+TEST_F(SettingsTest, AnUnknownKeyIsRefusedWithItsLineAndTheNearest) {
+  EXPECT_THAT(loading("[optimizer]\nweight_decy = 0"),
+              is_refused_with("small.toml, line 3", "weight_decy", "mean optimizer.weight_decay?"));
+  EXPECT_THAT(loading("[train]\nlr = 0"), is_refused_with("mean optimizer.lr?"));
+  EXPECT_THAT(loading("train.seqlen = 0"), is_refused_with("data.seq_len"));
+  EXPECT_THAT(loading("optimiser.schedule = 0"), is_refused_with("mean optimizer.schedule?"));
+  EXPECT_THAT(loading("", {"steps=1"}), is_refused_with("--set", "mean train.steps?"));
+  EXPECT_THAT(loading("data.train = [{path = 'a', feild = 'b'}]"), is_refused_with("feild", "mean field?"));
+}
+
+TEST_F(SettingsTest, AWrongTypeOrRangeIsRefusedWithTheKey) {
+  for (const std::string line : {"train.steps = 0",          "train.steps = 1.5",
+                                 "train.steps = '4'",        "train.seed = 1e30",
+                                 "train.epochs = 0",         "data.shuffle = 1",
+                                 "data.train = [1]",         "data.train = [{field = 'a'}]",
+                                 "data.skip_steps = [1, 2]", "data.skip_steps = [[3, 2]]",
+                                 "optimizer.lr = -1",        "optimizer.lr = nan",
+                                 "optimizer.clip = inf",     "optimizer.betas = [0.9, 1]",
+                                 "optimizer.name = 'lion'",  "optimizer.min_lr = 1",
+                                 "model.config = 1",         "parallel.order = ['tp', 'tp', 'pp', 'dp']",
+                                 "checkpoint.keep = 0",      "output.dir = ''"}) {
+    EXPECT_THAT(loading(line), is_refused_with("line 2", line.substr(0, line.find(' ')))) << line;
+  }
+}
+
+TEST_F(SettingsTest, ARunHasOneLength) {
+  EXPECT_THAT(loading("train.steps = 5", {"train.epochs=1.5"}),
+              is_refused_with("train.steps", "line 2", "train.epochs (--set)"));
+}
+
+TEST_F(SettingsTest, AnAbsentFeatureIsAcceptedOnlyAtItsDefault) {
+  EXPECT_NO_THROW(load("parallel.zero = 0\ntrain.attention = 'Flash'\noptimizer.balance_loss = 0.0"));
+  for (const std::string line :
+       {"parallel.zero = 1", "train.exact = true", "output.trace_steps = [3]", "train.device = 'cuda'",
+        "train.global_batch = [[1, 64]]", "data.train = [{path = 'a', weight = 2}]",
+        "data.tokenizer = 'tokenizer.json'", "cluster.devices = 64"}) {
+    EXPECT_THAT(loading(line), is_refused_with("line 2", "this version of Lockstep lacks")) << line;
+  }
+}
+
+TEST_F(SettingsTest, MalformedOrEndlessTomlIsRefused) {
+  const auto parts = [](int count) {
+    std::string key = "model.config";
+    for (int i = 0; i < count; ++i) key += ".a";
+    return key + " = 1";
+  };
+  EXPECT_THAT(loading("\ntrain.steps = "), is_refused_with("small.toml, line 3", "not valid TOML"));
+  EXPECT_THAT(loading("a = " + std::string(100000, '[')), is_refused_with("not valid TOML"));
+  EXPECT_THAT(loading(parts(100)), is_refused_with("nested"));
+  EXPECT_THAT(loading(parts(100000)), is_refused_with("parts"));
+}
+
+TEST_F(SettingsTest, TheManualsExampleLoads) {
+  const std::string manual = read_file(Path(LOCKSTEP_SOURCE_DIR) / "docs/run-file.md", 1 << 20);
+  const size_t start = manual.find('\n', manual.find("```toml"));
+  const Path example = folder.write("example.toml", manual.substr(start, manual.find("```", start) - start));
+  EXPECT_EQ(load_settings(example, {}).train.steps, 2000);
+}
+
+}  // namespace
+}  // namespace lockstep
