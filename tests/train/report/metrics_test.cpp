@@ -1,0 +1,71 @@
+#include "train/report/metrics.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/json.hpp"
+#include "support/scratch_folder.hpp"
+
+namespace lockstep {
+namespace {
+
+class MetricsTest : public ::testing::Test {
+ protected:
+  std::string contents() const { return read_file(folder / "metrics.jsonl", 1 << 20); }
+  std::string kept_of(std::string_view lines, int64_t last_kept_step) const {
+    folder.write("metrics.jsonl", lines);
+    const MetricsFile file(folder.path(), last_kept_step);
+    return contents();
+  }
+
+  testing::ScratchFolder folder;
+};
+
+TEST_F(MetricsTest, ALineHasEveryFieldAndItsFloatsRoundTrip) {
+  MetricsFile(folder.path(), 0)
+      .append({1, 0.1 + 0.2, 1.0 / 3, 3e-5, 8, int64_t{1} << 60, 0.5, 16, 0.25, 2, 3, 4, 1.75});
+  const Json expected = {{"step", 1},
+                         {"loss", 0.1 + 0.2},
+                         {"grad_norm", 1.0 / 3},
+                         {"lr", 3e-5},
+                         {"tokens", 8},
+                         {"total_tokens", int64_t{1} << 60},
+                         {"step_s", 0.5},
+                         {"tokens_per_s", 16},
+                         {"mfu", 0.25},
+                         {"ranks", 2},
+                         {"arena_bytes", 3},
+                         {"sent_bytes", 4},
+                         {"validation_loss", 1.75}};
+  EXPECT_EQ(parse_json(contents(), "line").dump(), expected.dump());
+}
+
+TEST_F(MetricsTest, ALineStaysJsonWhenANumberIsNotFinite) {
+  MetricsFile(folder.path(), 0).append({.step = 1, .loss = std::nan("")});
+  const Json line = parse_json(contents(), "line");
+  EXPECT_TRUE(line.at("loss").is_null());
+  EXPECT_FALSE(line.contains("validation_loss"));
+  EXPECT_TRUE(read_losses(folder.path()).empty());
+}
+
+TEST_F(MetricsTest, OpeningDropsLaterAndTornLines) {
+  const std::string kept = "{\"step\": 501, \"x\": 1.50}\n{\"step\":502}\r\n";
+  EXPECT_EQ(kept_of(kept + "{\"step\": 503}\n{\"step\": 50", 502), kept);
+  EXPECT_EQ(kept_of(kept + "{\"step\": 503, \"lo", 503), kept);
+  EXPECT_EQ(kept_of(kept, 502), kept);
+  EXPECT_EQ(kept_of(kept, 500), "");
+}
+
+TEST_F(MetricsTest, AContinuedRunHasEachStepOnce) {
+  EXPECT_TRUE(read_losses(folder.path()).empty());
+  MetricsFile first(folder.path(), 0);
+  first.append({.step = 1, .loss = 5, .validation_loss = 9});
+  first.append({.step = 2, .loss = 4});
+  MetricsFile(folder.path(), 1).append({.step = 2, .loss = 0.1 + 0.2});
+  EXPECT_THAT(read_losses(folder.path()), ::testing::ElementsAre(LossPoint{1, 5}, LossPoint{2, 0.1 + 0.2}));
+}
+
+}  // namespace
+}  // namespace lockstep
