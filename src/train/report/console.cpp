@@ -19,7 +19,7 @@ constexpr std::string_view erase_rest_of_line = "\x1b[K";
 bool can_redraw(std::FILE* stream) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing in Lockstep changes the environment while it runs.
   const char* kind = std::getenv("TERM");
-  return ::isatty(::fileno(stream)) != 0 && (!kind || std::string_view(kind) != "dumb");
+  return ::isatty(::fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
 /// Asked each time, since the window may be resized. Writing the last column makes some terminals wrap.
