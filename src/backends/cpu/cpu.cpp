@@ -1,16 +1,74 @@
 #include "backends/cpu/cpu.hpp"
 
-#include "backends/cpu/product_rate.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/vector/multiply.hpp"
 #include "backends/reference/reference.hpp"
 
 namespace lockstep::cpu {
+namespace {
 
-int64_t workspace_bytes(const Signature& signature) { return reference::workspace_bytes(signature); }
-std::unique_ptr<Device> open_device(int /*threads*/) { return reference::open_device(); }
-int64_t scratch_bytes_per_thread() { return int64_t{16} << 20; }
-bool has_bf16_instructions() { return false; }
-std::string describe() { return "reference kernels"; }
-double peak_flops(DType /*dtype*/, int /*threads*/) { return 1e11; }
-double product_rate(std::span<const Product> /*products*/, DType /*dtype*/, int /*threads*/) { return 1e11; }
+class CpuKernels final : public KernelLibrary {
+ public:
+  CpuKernels(int threads, Multipliers multipliers) : resources_{Team(threads), std::move(multipliers)} {}
+
+  Kernel prepare(const Signature& signature) override {
+    return signature.op.visit([&]<class Kind>(const Kind& op) -> Kernel {
+      if constexpr (std::same_as<Kind, ops::Reshard>) {
+        LOCKSTEP_UNREACHABLE("a transport runs {}", op.attributes());
+      } else if constexpr (std::same_as<Kind, ops::RotaryTable>) {
+        return reference::prepare(signature);  // It runs once, and wants double precision.
+      } else if constexpr (requires { cpu::prepare(op, signature, resources_); }) {
+        return cpu::prepare(op, signature, resources_);
+      } else {
+        return make_kernel(signature, resources_.team, [op](const Launch& launch) { run(op, launch); });
+      }
+    });
+  }
+
+ private:
+  Resources resources_;
+};
+
+}  // namespace
+
+Launch::Launch(const Signature& signature, Team& threads)
+    : Operands(signature.operands.map([](const TensorLayout& layout) {
+        return Matrix{nullptr, layout.dtype, layout.rows(), layout.columns(), layout.row_stride};
+      })),
+      team(&threads) {}
+
+void Launch::bind(const Arguments& arguments) {
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i].data = arguments.inputs[i];
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].data = arguments.outputs[i];
+  for (size_t i = 0; i < updates.size(); ++i) updates[i].data = arguments.updates[i];
+  workspace = arguments.workspace;
+}
+
+int64_t workspace_bytes(const Signature& signature) {
+  return signature.op.visit([&](const auto& op) -> int64_t {
+    if constexpr (requires { workspace_for(op, signature); }) {
+      return workspace_for(op, signature);
+    } else {
+      return 0;
+    }
+  });
+}
+
+std::unique_ptr<Device> open_device(int threads, Multipliers multipliers) {
+  return make_host_device(std::make_unique<CpuKernels>(threads, std::move(multipliers)));
+}
+
+std::unique_ptr<Device> open_device(int threads) {
+  return open_device(threads, Multipliers::for_this_machine(threads));
+}
+
+int64_t scratch_bytes_per_thread() { return Scratch::capacity_bytes; }
+
+bool has_bf16_instructions() { return onednn_is_native(DType::bf16); }
+
+std::string describe() {
+  return fmt::format("Highway {}{}, oneDNN {}", vector::target_name(),
+                     has_bf16_instructions() ? " with bf16 instructions" : "", onednn_version());
+}
 
 }  // namespace lockstep::cpu

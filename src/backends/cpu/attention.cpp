@@ -1,0 +1,58 @@
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/attention_tiles.hpp"
+
+namespace lockstep::cpu {
+namespace {
+
+void attend(const Launch& launch, const AttentionTiling& tiling, const Multiplier& multiplier, float scale,
+            int64_t task, Scratch scratch) {
+  const int64_t head = task / tiling.blocks();
+  const DType dtype = multiplier.format().dtype;
+  const Matrix k = tiling.keys_of(launch.inputs[1], head);
+  const Matrix v = tiling.keys_of(launch.inputs[2], head);
+  const QueryBlock block(tiling, launch, head, task % tiling.blocks(), scratch);
+  const Panels q = multiplier.right(block.gather(launch.inputs[0], dtype, scratch).transposed(), scratch);
+
+  const Matrix out = scratch.take_matrix(DType::fp32, tiling.value_width, tiling.columns);
+  const Matrix log_sum_exp = scratch.take_matrix(DType::fp32, tiling.columns, 1);
+  auto* largest = log_sum_exp.at<float>(0);
+  auto* total = scratch.take<float>(tiling.columns);
+  std::fill_n(out.at<float>(0), out.rows * out.columns, 0.F);
+  std::fill_n(largest, tiling.columns, -std::numeric_limits<float>::infinity());
+  std::fill_n(total, tiling.columns, 0.F);
+
+  block.for_each_tile(scale, scratch, [&](Range keys, const vector::ScoreTile& tile, Scratch spare) {
+    const Matrix tile_k = dense_copy(k.row_block(keys), dtype, spare);
+    multiplier.multiply(tile_k, q, tile.scores, false, spare);
+    vector::fold_scores(tile, largest, total, out);
+    const Matrix tile_v = multiplier.left(dense_copy(v.row_block(keys), dtype, spare).transposed(), spare);
+    const Panels weights = multiplier.right_from_cache(tile.scores, spare);
+    multiplier.multiply(tile_v, weights, out, true, spare);
+  });
+
+  vector::normalise_columns(out, total);
+  block.scatter(out.transposed(), launch.outputs[0]);
+  for (int64_t column = 0; column < tiling.columns; ++column) largest[column] += std::log(total[column]);
+  block.scatter(log_sum_exp, launch.outputs[1]);
+}
+
+}  // namespace
+
+Kernel prepare(const ops::Attention& op, const Signature& signature, Resources& resources) {
+  LOCKSTEP_CHECK(op.scale > 0, "the largest score must stay the largest when scaled by {}", op.scale);
+  Multiplier& multiplier = resources.multipliers.for_attention(signature.operands.inputs[0].dtype);
+  const AttentionTiling tiling(signature, multiplier.format());
+  tiling.for_each_key_count([&](int64_t keys) {
+    multiplier.expect({keys, tiling.columns, tiling.key_width});
+    multiplier.expect({tiling.value_width, tiling.columns, keys});
+  });
+  return make_kernel(signature, resources.team, [op, tiling, &multiplier](const Launch& launch) {
+    launch.team->run(tiling.heads() * tiling.blocks(), [&](int64_t task, Scratch scratch) {
+      attend(launch, tiling, multiplier, op.scale, task, scratch);
+    });
+  });
+}
+
+}  // namespace lockstep::cpu

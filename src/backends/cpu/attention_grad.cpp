@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "backends/cpu/attention_tiles.hpp"
+#include "backends/cpu/vector/copy.hpp"
+
+namespace lockstep::cpu {
+namespace {
+
+/// A head's blocks of queries are dealt out to this many tasks, each with fp32 sums of dk and dv of its own.
+/// That costs memory and a pass over it, so it is done only where heads are few and queries many.
+int64_t tasks_per_head(const AttentionShape& shape) {
+  const int64_t worthwhile = std::clamp<int64_t>(shape.queries * shape.group / 1024, 1, 8);
+  return std::min(worthwhile, ceil_div(32, shape.heads()));
+}
+
+int64_t key_sum_bytes(const AttentionShape& shape) {
+  return shape.keys * (shape.key_width + shape.value_width) * size_of(DType::fp32);
+}
+
+class AttentionBackward {
+ public:
+  AttentionBackward(float scale, const Signature& signature, Multiplier& multiplier)
+      : scale_(scale),
+        tiling_(signature, multiplier.format()),
+        tasks_per_head_(tasks_per_head(tiling_)),
+        multiplier_(&multiplier) {
+    tiling_.for_each_key_count([&](int64_t keys) {
+      for (const int64_t width : {tiling_.key_width, tiling_.value_width}) {
+        multiplier.expect({keys, tiling_.columns, width});
+        multiplier.expect({keys, width, tiling_.columns});
+      }
+      multiplier.expect({tiling_.key_width, tiling_.columns, keys});
+    });
+  }
+
+  void operator()(const Launch& launch) const {
+    launch.team->run(tiling_.heads() * tasks_per_head_, [&](int64_t task, Scratch scratch) {
+      const int64_t head = task / tasks_per_head_;
+      const KeySums sums = sums_of(launch, task);
+      std::fill_n(sums.dk.data, key_sum_bytes(tiling_), std::byte{0});
+      for (int64_t block = task % tasks_per_head_; block < tiling_.blocks(); block += tasks_per_head_) {
+        run_block(launch, head, block, sums, scratch);
+      }
+      if (tasks_per_head_ == 1) store_sums(launch, head, {0, tiling_.keys});
+    });
+    if (tasks_per_head_ == 1) return;
+    constexpr int64_t task_keys = 128;
+    const int64_t pieces = ceil_div(tiling_.keys, task_keys);
+    launch.team->run(tiling_.heads() * pieces, [&](int64_t task, Scratch) {
+      store_sums(launch, task / pieces, piece_of({0, tiling_.keys}, task_keys, task % pieces));
+    });
+  }
+
+ private:
+  struct KeySums {
+    Matrix dk, dv;
+  };
+
+  KeySums sums_of(const Launch& launch, int64_t task) const {
+    const Matrix dk = Matrix::dense(launch.workspace + task * key_sum_bytes(tiling_), DType::fp32,
+                                    tiling_.keys, tiling_.key_width);
+    return {dk, Matrix::dense(dk.address(dk.rows), DType::fp32, tiling_.keys, tiling_.value_width)};
+  }
+
+  void store_sums(const Launch& launch, int64_t head, Range keys) const {
+    const KeySums total = sums_of(launch, head * tasks_per_head_);
+    for (int64_t other = 1; other < tasks_per_head_; ++other) {
+      const KeySums sums = sums_of(launch, head * tasks_per_head_ + other);
+      vector::accumulate(sums.dk.row_block(keys), total.dk.row_block(keys));
+      vector::accumulate(sums.dv.row_block(keys), total.dv.row_block(keys));
+    }
+    vector::copy(total.dk.row_block(keys), tiling_.keys_of(launch.outputs[1], head).row_block(keys));
+    vector::copy(total.dv.row_block(keys), tiling_.keys_of(launch.outputs[2], head).row_block(keys));
+  }
+
+  void run_block(const Launch& launch, int64_t head, int64_t index, const KeySums& sums,
+                 Scratch scratch) const {
+    const Multiplier& multiplier = *multiplier_;
+    const DType dtype = multiplier.format().dtype;
+    const Matrix k = tiling_.keys_of(launch.inputs[1], head);
+    const Matrix v = tiling_.keys_of(launch.inputs[2], head);
+    const QueryBlock block(tiling_, launch, head, index, scratch);
+    const Matrix q = block.gather(launch.inputs[0], dtype, scratch);
+    const Matrix d_out = block.gather(launch.inputs[7], dtype, scratch);
+    const auto* log_sum_exp = block.gather(launch.inputs[6], DType::fp32, scratch).at<float>(0);
+    auto* expected = scratch.take<float>(tiling_.columns);
+    vector::dot_rows(block.gather(launch.inputs[5], dtype, scratch), d_out, expected);
+
+    const Panels q_by_row = multiplier.right_from_cache(q, scratch);
+    const Panels q_by_column = multiplier.right(q.transposed(), scratch);
+    const Panels d_out_by_row = multiplier.right_from_cache(d_out, scratch);
+    const Panels d_out_by_column = multiplier.right(d_out.transposed(), scratch);
+    const Matrix dq = scratch.take_matrix(DType::fp32, tiling_.key_width, tiling_.columns);
+    std::fill_n(dq.at<float>(0), dq.rows * dq.columns, 0.F);
+
+    block.for_each_tile(scale_, scratch, [&](Range keys, const vector::ScoreTile& tile, Scratch spare) {
+      const Matrix d_scores = spare.take_matrix(DType::fp32, keys.size(), tiling_.columns);
+      const Matrix tile_k = dense_copy(k.row_block(keys), dtype, spare);
+      multiplier.multiply(tile_k, q_by_column, tile.scores, false, spare);
+      const Matrix tile_v = dense_copy(v.row_block(keys), dtype, spare);
+      multiplier.multiply(tile_v, d_out_by_column, d_scores, false, spare);
+      vector::score_gradients(tile, log_sum_exp, expected, d_scores.at<float>(0));
+
+      const Matrix probabilities = multiplier.left(tile.scores, spare);
+      multiplier.multiply(probabilities, d_out_by_row, sums.dv.row_block(keys), true, spare);
+      const Matrix slopes = multiplier.left(d_scores, spare);
+      multiplier.multiply(slopes, q_by_row, sums.dk.row_block(keys), true, spare);
+      const Matrix k_by_column = multiplier.left(tile_k.transposed(), spare);
+      const Panels slopes_by_row = multiplier.right_from_cache(slopes, spare);
+      multiplier.multiply(k_by_column, slopes_by_row, dq, true, spare);
+    });
+    block.scatter(dq.transposed(), launch.outputs[0]);
+  }
+
+  float scale_;
+  AttentionTiling tiling_;
+  int64_t tasks_per_head_;
+  const Multiplier* multiplier_;
+};
+
+}  // namespace
+
+int64_t workspace_for(const ops::AttentionGrad& /*op*/, const Signature& signature) {
+  const AttentionShape shape(signature);
+  return shape.heads() * tasks_per_head(shape) * key_sum_bytes(shape);
+}
+
+Kernel prepare(const ops::AttentionGrad& op, const Signature& signature, Resources& resources) {
+  Multiplier& multiplier = resources.multipliers.for_attention(signature.operands.inputs[0].dtype);
+  return make_kernel(signature, resources.team, AttentionBackward(op.scale, signature, multiplier));
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "backends/cpu/products/multipliers.hpp"
+#include "backends/host/host_device.hpp"
+
+namespace lockstep::cpu {
+
+/// What the kernels of one device share.
+struct Resources {
+  Team team;
+  Multipliers multipliers;
+};
+
+/// open_device() with a choice of multipliers.
+std::unique_ptr<Device> open_device(int threads, Multipliers multipliers);
+
+/// The operands of one launch, each with a row for each token.
+struct Launch : Operands<Matrix> {
+  Launch(const Signature& signature, Team& threads);
+  void bind(const Arguments& arguments);
+
+  Team* team;
+  std::byte* workspace = nullptr;
+};
+
+/// A kernel that calls `run(launch)`.
+template <class Run>
+Kernel make_kernel(const Signature& signature, Team& team, Run run) {
+  return [launch = Launch(signature, team), run = std::move(run)](const Arguments& arguments) mutable {
+    launch.bind(arguments);
+    run(launch);
+  };
+}
+
+// An op has either a run(), or a prepare() if there is something to plan. One that needs workspace also has a
+// workspace_for().
+
+// rowwise.cpp
+void run(const ops::Embedding& op, const Launch& launch);
+void run(const ops::EmbeddingGrad& op, const Launch& launch);
+void run(const ops::Add& op, const Launch& launch);
+void run(const ops::Accumulate& op, const Launch& launch);
+void run(const ops::RmsNorm& op, const Launch& launch);
+void run(const ops::RmsNormGrad& op, const Launch& launch);
+int64_t workspace_for(const ops::RmsNormGrad& op, const Signature& signature);
+void run(const ops::Rotary& op, const Launch& launch);
+void run(const ops::GatedActivation& op, const Launch& launch);
+void run(const ops::GatedActivationGrad& op, const Launch& launch);
+Kernel prepare(const ops::Clear& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::CacheWrite& op, const Signature& signature, Resources& resources);
+
+// linear.cpp
+Kernel prepare(const ops::Linear& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::LinearInputGrad& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::LinearWeightGrad& op, const Signature& signature, Resources& resources);
+
+// head_loss.cpp
+Kernel prepare(const ops::HeadLoss& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::HeadLossGrad& op, const Signature& signature, Resources& resources);
+int64_t workspace_for(const ops::HeadLoss& op, const Signature& signature);
+int64_t workspace_for(const ops::HeadLossGrad& op, const Signature& signature);
+
+// attention.cpp, attention_grad.cpp
+Kernel prepare(const ops::Attention& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::AttentionGrad& op, const Signature& signature, Resources& resources);
+int64_t workspace_for(const ops::AttentionGrad& op, const Signature& signature);
+
+// optimizer.cpp
+void run(const ops::SquaredNorm& op, const Launch& launch);
+void run(const ops::Sgd& op, const Launch& launch);
+void run(const ops::AdamW& op, const Launch& launch);
+
+}  // namespace lockstep::cpu

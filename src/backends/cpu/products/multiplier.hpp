@@ -1,0 +1,65 @@
+#pragma once
+
+#include <compare>
+
+#include "backends/cpu/team.hpp"
+
+namespace lockstep::cpu {
+
+/// Of the product [rows, depth] * [depth, columns].
+struct ProductShape {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  auto operator<=>(const ProductShape&) const = default;
+};
+
+/// How a multiplier wants its operands.
+struct TileFormat {
+  DType dtype;  ///< Of both factors. Sums are fp32.
+  int64_t panel_width;
+  /// Whether it is compiled for each shape, takes no strides and cannot add to its result.
+  bool rigid;
+  ProductShape cell;  ///< The largest product for one call.
+};
+
+/// Multiplies tiles that fit in the caches, each on the thread that asks. It knows its operands' format, so
+/// the same loops around it serve every processor.
+class Multiplier {
+ public:
+  /// In a rigid format, a panel is padded with zeros to a multiple of this many rows.
+  static constexpr int64_t rigid_panel_rows = 16;
+
+  explicit Multiplier(const TileFormat& format) : format_(format) {}
+  virtual ~Multiplier() = default;
+
+  const TileFormat& format() const { return format_; }
+  /// Must be told of each shape before the launch that multiplies it.
+  virtual void expect(const ProductShape& shape) = 0;
+
+  /// `a` itself if it can be multiplied as it is, or else a copy in `scratch`.
+  Matrix left(const Matrix& a, Scratch& scratch) const;
+  /// `b` packed into `scratch`.
+  Panels right(const Matrix& b, Scratch& scratch) const;
+  /// The same for a small dense tile that is in the cache, which may need no copy.
+  Panels right_from_cache(const Matrix& b, Scratch& scratch) const;
+  /// c = a * b, or c += a * b. `a` is rows of what left() gave, and `c` is fp32.
+  void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const;
+
+ private:
+  virtual void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const = 0;
+
+  TileFormat format_;
+};
+
+/// Our own fp32 kernel, for the instruction set that Highway has chosen.
+class VectorMultiplier final : public Multiplier {
+ public:
+  VectorMultiplier();
+  void expect(const ProductShape& /*shape*/) override {}
+
+ private:
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const override;
+};
+
+}  // namespace lockstep::cpu

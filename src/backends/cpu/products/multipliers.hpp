@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backends/cpu/products/onednn.hpp"
+
+namespace lockstep::cpu {
+
+/// Which multiplier a device uses for what. Where oneDNN has none for bf16, operands are widened.
+struct Multipliers {
+  /// Without AVX-512, oneDNN cannot keep an operand packed, and our own kernel is faster.
+  static Multipliers for_this_machine(int threads) {
+    const auto if_native = [&](DType dtype) {
+      return onednn_is_native(dtype) ? make_onednn_multiplier(dtype, threads) : nullptr;
+    };
+    return {if_native(DType::fp32), if_native(DType::bf16)};
+  }
+
+  Multiplier& for_layers(DType dtype) {
+    if (dtype == DType::bf16 && onednn_bf16) return *onednn_bf16;
+    return onednn_fp32 ? *onednn_fp32 : own;
+  }
+  /// On tiles this small, only bf16 instructions repay the copies that a rigid format needs.
+  Multiplier& for_attention(DType dtype) { return dtype == DType::bf16 && onednn_bf16 ? *onednn_bf16 : own; }
+
+  std::unique_ptr<Multiplier> onednn_fp32{};
+  std::unique_ptr<Multiplier> onednn_bf16{};
+  VectorMultiplier own{};
+};
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/matrix.hpp"
+#include "base/error.hpp"
+
+namespace lockstep::cpu {
+
+/// One thread's own memory, handed out from the front. What a copy takes is free again once it is gone.
+class Scratch {
+ public:
+  static constexpr int64_t capacity_bytes = int64_t{10} << 20;
+
+  Scratch(int thread, std::byte* start) : thread_(thread), start_(start) {}
+
+  int thread() const { return thread_; }
+
+  /// Aligned to 64 bytes, and holding garbage.
+  template <class Element = std::byte>
+  Element* take(int64_t count) {
+    std::byte* taken = start_ + used_bytes_;
+    used_bytes_ += round_up(count * int64_t{sizeof(Element)}, 64);
+    LOCKSTEP_CHECK(used_bytes_ <= capacity_bytes, "a task needs {} bytes of scratch", used_bytes_);
+    return reinterpret_cast<Element*>(taken);
+  }
+  Matrix take_matrix(DType dtype, int64_t rows, int64_t columns) {
+    Matrix matrix = Matrix::dense(nullptr, dtype, rows, columns);
+    matrix.data = take(rows * columns * matrix.element_bytes());
+    return matrix;
+  }
+
+ private:
+  int thread_;
+  std::byte* start_;
+  int64_t used_bytes_ = 0;
+};
+
+/// A device's threads, of which the one that made it is the first.
+class Team {
+ public:
+  explicit Team(int threads);
+
+  int threads() const { return static_cast<int>(queues_.size()); }
+
+  /// Calls `task(index, scratch)` for each index below `tasks`, on any thread, with denormal numbers read
+  /// and written as zero. A task must not throw.
+  template <class Task>
+  void run(int64_t tasks, const Task& task) {
+    run_erased(tasks, &task, [](const void* erased, int64_t index, Scratch scratch) {
+      (*static_cast<const Task*>(erased))(index, scratch);
+    });
+  }
+
+  /// Calls `task(range)` on parts of `items`, each item being `item_elements` of element-wise work. The
+  /// parts depend on the number of threads, so no sum may go by them.
+  template <class Task>
+  void share(int64_t items, int64_t item_elements, const Task& task) {
+    constexpr int64_t least_elements = 8192;
+    const int64_t parts =
+        std::min({items, ceil_div(items * item_elements, least_elements), int64_t{8} * threads()});
+    run(parts, [&](int64_t part, Scratch) { task(part_of({0, items}, parts, part)); });
+  }
+
+ private:
+  using Call = void (*)(const void*, int64_t, Scratch);
+  struct alignas(64) Queue {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  void run_erased(int64_t tasks, const void* task, Call call);
+
+  std::vector<Queue> queues_;
+  std::shared_ptr<void> pages_;
+  std::byte* scratch_;
+};
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,143 @@
+// What the vector kernels share. Highway includes this once for each target, hence the toggling guard.
+#if defined(LOCKSTEP_LANES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOCKSTEP_LANES_INL
+#undef LOCKSTEP_LANES_INL
+#else
+#define LOCKSTEP_LANES_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "backends/cpu/matrix.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::vector::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using Floats = hn::Vec<FloatTag>;
+inline constexpr FloatTag floats;
+inline constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(floats));
+inline constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
+
+HWY_INLINE Floats splat(float value) { return hn::Set(floats, value); }
+HWY_INLINE float sum_of(Floats values) { return hn::GetLane(hn::SumOfLanes(floats, values)); }
+
+/// Words whose upper halves are the values rounded as BFloat16 does. Highway's own conversion truncates.
+template <class Tag>
+HWY_INLINE auto round_to_bf16(Tag /*tag*/, hn::Vec<Tag> values) {
+  const hn::RebindToUnsigned<Tag> words;
+  const auto bits = hn::BitCast(words, values);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+  return hn::IfThenElse(hn::RebindMask(words, hn::Eq(values, values)),
+                        hn::Add(hn::Add(bits, odd), hn::Set(words, 0x7fff)),
+                        hn::Or(bits, hn::Set(words, 0x400000)));
+}
+
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load(Tag tag, const float* from) {
+  return hn::LoadU(tag, from);
+}
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load(Tag tag, const BFloat16* from) {
+  const auto halves = hn::LoadU(hn::Rebind<uint16_t, Tag>(), reinterpret_cast<const uint16_t*>(from));
+  if constexpr (std::is_same_v<hn::TFromD<Tag>, uint16_t>) {
+    return halves;
+  } else {
+    return hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<Tag>(), halves)));
+  }
+}
+
+template <class Tag>
+HWY_INLINE void store(Tag tag, hn::Vec<Tag> values, float* to) {
+  hn::StoreU(values, tag, to);
+}
+template <class Tag>
+HWY_INLINE void store(Tag tag, hn::Vec<Tag> values, BFloat16* to) {
+  const hn::Rebind<uint16_t, Tag> halves;
+  if constexpr (std::is_same_v<hn::TFromD<Tag>, uint16_t>) {
+    hn::StoreU(values, halves, reinterpret_cast<uint16_t*>(to));
+  } else {
+    const auto words = hn::BitCast(hn::RebindToSigned<Tag>(), hn::ShiftRight<16>(round_to_bf16(tag, values)));
+    hn::StoreU(hn::DemoteTo(halves, words), halves, reinterpret_cast<uint16_t*>(to));
+  }
+}
+
+/// One vector's place in a row.
+struct WholeVector {
+  int64_t offset;
+
+  template <class Element>
+  HWY_INLINE Floats get(const Element* row, float /*padding*/ = 0) const {
+    return load(floats, row + offset);
+  }
+  template <class Element>
+  HWY_INLINE void set(Element* row, Floats values) const {
+    store(floats, values, row + offset);
+  }
+};
+
+/// The end of a row. It touches no memory past it, and reads the missing lanes as `padding`.
+struct PartVector {
+  int64_t offset;
+  int64_t count;
+
+  template <class Element>
+  HWY_INLINE Floats get(const Element* row, float padding = 0) const {
+    std::array<Element, lanes> copy;
+    copy.fill(Element(padding));
+    std::memcpy(copy.data(), row + offset, static_cast<size_t>(count) * sizeof(Element));
+    return load(floats, copy.data());
+  }
+  template <class Element>
+  HWY_INLINE void set(Element* row, Floats values) const {
+    std::array<Element, lanes> copy;
+    store(floats, values, copy.data());
+    std::memcpy(row + offset, copy.data(), static_cast<size_t>(count) * sizeof(Element));
+  }
+};
+
+template <class Visit>
+HWY_INLINE HWY_FLATTEN void for_each_vector(int64_t elements, Visit visit) {
+  int64_t offset = 0;
+  for (; offset + lanes <= elements; offset += lanes) visit(WholeVector{offset});
+  if (offset < elements) visit(PartVector{offset, elements - offset});
+}
+
+/// Calls `visit.operator()<Element>()` with float or BFloat16.
+template <class Visit>
+HWY_INLINE void with_element(DType dtype, Visit visit) {
+  if (dtype == DType::bf16) {
+    visit.template operator()<BFloat16>();
+  } else {
+    visit.template operator()<float>();
+  }
+}
+
+/// e^x for x up to 88, to about two units in the last place. Zero where that would be denormal; NaN for NaN.
+HWY_INLINE Floats exponential(Floats x) {
+  // Adding this leaves round(x / ln 2) + 127, the exponent field of a power of two, in the lowest bits.
+  const Floats shifter = splat(0x1.8p23F + 127);
+  const Floats shifted = hn::MulAdd(x, splat(0x1.715476p0F), shifter);
+  const Floats power = hn::Sub(shifted, shifter);
+  // ln 2 in two parts, of which the first multiplies exactly.
+  const Floats rest = hn::MulAdd(power, splat(2.12194440e-4F), hn::MulAdd(power, splat(-0.693359375F), x));
+  Floats series = hn::MulAdd(splat(1.F / 720), rest, splat(1.F / 120));
+  series = hn::MulAdd(series, rest, splat(1.F / 24));
+  series = hn::MulAdd(series, rest, splat(1.F / 6));
+  series = hn::MulAdd(series, rest, splat(0.5F));
+  series = hn::MulAdd(series, rest, splat(1));
+  series = hn::MulAdd(series, rest, splat(1));
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<FloatTag>(), shifted));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-87)), hn::Mul(series, hn::BitCast(floats, exponent)));
+}
+
+}  // namespace lockstep::cpu::vector::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,295 @@
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/trial.hpp"
+#include "backends/reference/reference.hpp"
+#include "base/random.hpp"
+
+namespace lockstep::cpu::testing {
+namespace {
+
+using Maker = std::function<Example(DType)>;
+
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+Shape tokens_of(int64_t batch, int64_t seq) { return {{Dim::batch, batch}, {Dim::seq, seq}}; }
+
+Given rows_of(DType dtype, int64_t tokens, Dim dim, int64_t width, Fill fill = {}) {
+  return {{dtype, tokens_of(1, tokens).followed_by({{dim, width}})}, std::move(fill)};
+}
+
+Given integers(const Shape& tokens, const std::function<int64_t(int64_t)>& value) {
+  return {{DType::int32, tokens}, [=](int64_t row, int64_t) { return static_cast<double>(value(row)); }};
+}
+
+Fill constant(double value) {
+  return [=](int64_t, int64_t) { return value; };
+}
+
+Fill between(double low, double high, uint64_t seed = 0) {
+  return [=, random = RandomStream(seed, "between")](int64_t row, int64_t column) {
+    return low + (high - low) * random.uniform(static_cast<uint64_t>((row << 32) + column));
+  };
+}
+
+/// The same case with a NaN in one element of an input.
+Maker poisoned(const Maker& make, size_t input, int64_t bad_row, int64_t bad_column) {
+  return [=](DType dtype) {
+    Example example = make(dtype);
+    example.inputs[input].fill = [=, sound = between(-1, 1)](int64_t row, int64_t column) {
+      return row == bad_row && column == bad_column ? not_a_number : sound(row, column);
+    };
+    return example;
+  };
+}
+
+Maker embedding(bool backward) {
+  return [=](DType dtype) -> Example {
+    const Given tokens = integers(tokens_of(1, 301), [](int64_t t) { return t * t % 23; });
+    const Shape table{{Dim::vocab, 23}, {Dim::hidden, 67}};
+    if (!backward) return {ops::Embedding{}, {tokens, {{dtype, table}}}};
+    return {
+        ops::EmbeddingGrad{{}, 4}, {tokens, rows_of(dtype, 301, Dim::hidden, 67)}, {{{DType::fp32, table}}}};
+  };
+}
+
+Maker norm(int64_t tokens, int64_t hidden, bool adds, bool backward) {
+  return [=](DType dtype) -> Example {
+    const Given x = rows_of(dtype, tokens, Dim::hidden, hidden);
+    const Given weight{{dtype, {{Dim::hidden, hidden}}}};
+    const Given inverse_rms{{DType::fp32, tokens_of(1, tokens)}, between(1, 2)};
+    Example example = backward ? Example{ops::RmsNormGrad{{}, adds}, {x, x, weight, inverse_rms}}
+                               : Example{ops::RmsNorm{{}, 0.01F, adds}, {x, weight}};
+    if (adds) example.inputs.push_back(x);
+    return example;
+  };
+}
+
+Maker rotary(int64_t head_dim, bool inverse) {
+  return [=](DType dtype) -> Example {
+    const Shape tokens = tokens_of(2, 45);
+    return {ops::Rotary{{}, inverse},
+            {{{dtype, tokens.followed_by({{Dim::kv_heads, 3}, {Dim::head_dim, head_dim}})}},
+             integers(tokens, [](int64_t t) { return t * 7 % 50; }),
+             {{DType::fp32, {{Dim::position, 50}, {Dim::head_dim, head_dim}}}}}};
+  };
+}
+
+Maker activation(double largest_gate, bool backward) {
+  return [=](DType dtype) -> Example {
+    const Given other = rows_of(dtype, 131, Dim::ffn, 83);
+    const Given gate{other.type, between(-largest_gate, largest_gate)};
+    return backward ? Example{ops::GatedActivationGrad{}, {other, gate, other}}
+                    : Example{ops::GatedActivation{}, {gate, other}};
+  };
+}
+
+enum class Pass : uint8_t { forward, input_grad, weight_grad };
+
+Maker linear(Pass pass, int64_t tokens, int64_t in, const std::vector<int64_t>& outs, bool biased) {
+  return [=](DType dtype) -> Example {
+    std::vector<Given> dys;
+    std::vector<Given> parameters;
+    const DType stored = pass == Pass::weight_grad ? DType::fp32 : dtype;
+    for (const int64_t out : outs) {
+      dys.push_back(rows_of(dtype, tokens, Dim::ffn, out));
+      parameters.push_back({{stored, {{Dim::ffn, out}, {Dim::hidden, in}}}});
+    }
+    const auto joined = [](std::vector<Given> first, const std::vector<Given>& second) {
+      first.insert(first.end(), second.begin(), second.end());
+      return first;
+    };
+    if (pass == Pass::input_grad) return {ops::LinearInputGrad{{}, outs.size()}, joined(dys, parameters)};
+    for (const int64_t out : outs) {
+      if (biased) parameters.push_back({{stored, {{Dim::ffn, out}}}});
+    }
+    const Given x = rows_of(dtype, tokens, Dim::hidden, in);
+    if (pass == Pass::forward) return {ops::Linear{{}, outs.size(), biased}, joined({x}, parameters)};
+    return {ops::LinearWeightGrad{{}, outs.size(), biased}, joined({x}, dys), parameters};
+  };
+}
+
+/// Every fifth target is masked.
+Maker head(int64_t tokens, int64_t hidden, int64_t vocab, bool backward, double largest_x = 1) {
+  return [=](DType dtype) -> Example {
+    const Shape weight{{Dim::vocab, vocab}, {Dim::hidden, hidden}};
+    const std::vector<Given> inputs{
+        rows_of(dtype, tokens, Dim::hidden, hidden, between(-largest_x, largest_x)),
+        {{dtype, weight}},
+        integers(tokens_of(1, tokens),
+                 [=](int64_t t) { return t % 5 == 4 ? -1 : (vocab - 1 + 7 * t) % vocab; })};
+    const Given loss{{DType::fp64, {}}};
+    return backward ? Example{ops::HeadLossGrad{}, inputs, {loss, {{DType::fp32, weight}}}}
+                    : Example{ops::HeadLoss{}, inputs, {loss}};
+  };
+}
+
+struct AttentionSizes {
+  int64_t batch, seq, keys, kv_heads, group, key_width, value_width;
+};
+using Positions = std::function<int64_t(int64_t)>;
+
+Maker attention(const AttentionSizes& sizes, const Positions& query_position, const Positions& key_position) {
+  return [=](DType dtype) -> Example {
+    const Shape queries = tokens_of(sizes.batch, sizes.seq);
+    const Shape keys{{Dim::batch, sizes.batch},
+                     {sizes.keys == sizes.seq ? Dim::seq : Dim::position, sizes.keys}};
+    const auto heads = [&](int64_t width) {
+      return keys.followed_by({{Dim::kv_heads, sizes.kv_heads}, {Dim::head_dim, width}});
+    };
+    const Shape q{
+        {Dim::kv_heads, sizes.kv_heads}, {Dim::group, sizes.group}, {Dim::head_dim, sizes.key_width}};
+    return {ops::Attention{{}, 0.7F},
+            {{{dtype, queries.followed_by(q)}},
+             {{dtype, heads(sizes.key_width)}},
+             {{dtype, heads(sizes.value_width)}},
+             integers(queries, query_position),
+             integers(keys, key_position)}};
+  };
+}
+
+Maker causal(const AttentionSizes& sizes) {
+  const auto in_order = [=](int64_t t) { return t % sizes.seq; };
+  return attention(sizes, in_order, in_order);
+}
+
+/// The gradient needs the forward pass's true results.
+Maker gradient_of(const Maker& forward) {
+  return [=](DType dtype) {
+    Example example = forward(dtype);
+    const Trial trial(example, Trial::Layout::dense);
+    const auto memory =
+        std::make_shared<Memory>(trial.run(*reference::open_device(), reference::workspace_bytes));
+    for (size_t i = 0; i < 2; ++i) {
+      example.inputs.push_back({trial.signature().operands.outputs[i].type(),
+                                [memory, result = trial.view(*memory, Side::outputs, i)](
+                                    int64_t row, int64_t column) { return result.at(row, column); }});
+    }
+    example.inputs.push_back({example.inputs[5].type});
+    example.op = ops::AttentionGrad{{}, example.op.as<ops::Attention>()->scale};
+    return example;
+  };
+}
+
+Maker optimizer(const Op& op, double squared_norm) {
+  return [=](DType dtype) {
+    const Given flat{{DType::fp32, {{Dim::element, 40003}}}};
+    const Given scalars{{DType::fp64, {{Dim::element, 3}}}, [](int64_t, int64_t i) {
+                          return std::array{3.0, 0.25, 2.0}[static_cast<size_t>(i)];
+                        }};
+    Example example{op, {flat, {{DType::fp64, {}}, constant(squared_norm)}, scalars}, {flat}};
+    if (op.as<ops::AdamW>())
+      example.updates.insert(example.updates.end(), {flat, {flat.type, between(0.01, 1)}});
+    if (dtype == DType::bf16) example.updates.push_back({{dtype, flat.type.shape}});
+    return example;
+  };
+}
+
+std::vector<Case> elementwise_cases() {
+  const TensorType flat{DType::fp32, {{Dim::element, 50001}}};
+  const ops::UpdateRule rule{.weight_decay = 0.1F, .decayed_elements = 20001, .clip = 1};
+  const ops::AdamW adamw{{}, rule, 0.9, 0.95, 1e-3F};
+  return {
+      {"embedding", embedding(false)},
+      {"embedding_grad", embedding(true)},
+      {"add",
+       [](DType dtype) {
+         const Given term = rows_of(dtype, 211, Dim::hidden, 77);
+         return Example{ops::Add{}, {term, term}};
+       }},
+      {"accumulate", [=](DType) { return Example{ops::Accumulate{}, {{flat}}, {{flat}}}; }},
+      {"clear", [=](DType dtype) { return Example{ops::Clear{}, {}, {{{dtype, flat.shape}}}}; }},
+      {"norm", norm(3, 5, false, false)},
+      {"norm_that_adds", norm(133, 131, true, false)},
+      {"norm_of_nan", poisoned(norm(3, 37, true, false), 0, 1, 36)},
+      {"norm_grad", norm(3, 5, false, true)},
+      {"norm_grad_that_adds", norm(133, 131, true, true)},
+      {"rotary_table",
+       [](DType) {
+         return Example{
+             ops::RotaryTable{{}, {1, 0.1}}, {}, {{{DType::fp32, {{Dim::position, 9}, {Dim::head_dim, 4}}}}}};
+       }},
+      {"rotary", rotary(64, false)},
+      {"rotary_inverse", rotary(38, true)},
+      {"activation", activation(6, false)},
+      {"activation_saturated", activation(200, false)},
+      {"activation_of_nan", poisoned(activation(1, false), 0, 2, 9)},
+      {"activation_grad", activation(6, true)},
+      {"activation_grad_saturated", activation(200, true)},
+      {"activation_grad_of_nan", poisoned(activation(1, true), 1, 2, 9)},
+      {"cache_write",
+       [](DType dtype) {
+         return Example{ops::CacheWrite{},
+                        {{{dtype, tokens_of(2, 3).followed_by({{Dim::head_dim, 13}})}},
+                         integers(tokens_of(2, 3), [](int64_t t) { return 6 - t; })},
+                        {{{dtype, {{Dim::batch, 2}, {Dim::position, 7}, {Dim::head_dim, 13}}}}}};
+       }},
+      {"squared_norm", [=](DType) { return Example{ops::SquaredNorm{}, {{flat}}, {{{DType::fp64, {}}}}}; }},
+      {"squared_norm_of_nan",
+       poisoned([=](DType) { return Example{ops::SquaredNorm{}, {{flat}}, {{{DType::fp64, {}}}}}; }, 0, 0,
+                77)},
+      {"sgd", optimizer(ops::Sgd{{}, rule}, 1)},
+      {"adamw_clipped", optimizer(adamw, 100)},
+      {"adamw_skipped", optimizer(adamw, not_a_number)},
+  };
+}
+
+void add_linear_cases(std::vector<Case>& cases) {
+  for (const auto& [name, pass] : {std::pair{std::string("linear"), Pass::forward},
+                                   {"linear_input_grad", Pass::input_grad},
+                                   {"linear_weight_grad", Pass::weight_grad}}) {
+    cases.insert(cases.end(), {{name + "_of_one_element", linear(pass, 1, 1, {1}, true)},
+                               {name + "_of_one_token", linear(pass, 1, 167, {150}, true)},
+                               {name + "_of_three_deep_tokens", linear(pass, 3, 16400, {3}, false)},
+                               {name + "_fused", linear(pass, 29, 37, {24, 7, 10}, true)},
+                               {name + "_of_whole_vectors", linear(pass, 32, 64, {96}, false)},
+                               {name + "_of_many_tokens", linear(pass, 1101, 19, {21}, true)},
+                               {name + "_of_wide_input", linear(pass, 11, 1102, {35}, true)},
+                               {name + "_of_wide_output", linear(pass, 11, 34, {1000, 101}, true)},
+                               {name + "_of_nan", poisoned(linear(pass, 9, 20, {21}, false), 0, 8, 19)}});
+  }
+  cases.push_back({"linear_across_all_cell_edges", linear(Pass::forward, 131, 391, {261}, true)});
+}
+
+void add_attention_cases(std::vector<Case>& cases) {
+  const std::vector<Case> forward{
+      {"of_one_token", causal({1, 1, 1, 1, 1, 2, 2})},
+      {"of_whole_vectors", causal({2, 64, 64, 1, 1, 32, 32})},
+      {"grouped", causal({2, 37, 37, 2, 3, 10, 7})},
+      {"across_tiles", causal({1, 301, 301, 1, 1, 6, 9})},
+      {"of_one_long_head", causal({1, 129, 129, 1, 16, 4, 3})},
+      {"of_wide_heads", causal({1, 9, 9, 1, 1, 192, 128})},
+      // Queries of positions below 20 see no key.
+      {"unordered", attention(
+                        {1, 40, 270, 1, 2, 5, 5}, [](int64_t t) { return t * 37 % 101; },
+                        [](int64_t t) { return t < 100 ? 200 : 20 + t * 53 % 97; })},
+      {"that_sees_nothing", attention(
+                                {1, 3, 5, 1, 1, 4, 4}, [](int64_t) { return 0; }, [](int64_t) { return 1; })},
+      {"on_a_cache", attention(
+                         {2, 1, 300, 2, 4, 16, 16}, [](int64_t t) { return 280 - 200 * t; },
+                         [](int64_t t) { return t % 300; })},
+      {"of_nan", poisoned(causal({1, 20, 20, 1, 1, 4, 4}), 0, 19, 1)},
+  };
+  for (const auto& [name, make] : forward) {
+    cases.push_back({"attention_" + name, make});
+    cases.push_back({"attention_grad_" + name, gradient_of(make)});
+  }
+}
+
+}  // namespace
+
+std::vector<Case> all_cases() {
+  std::vector<Case> cases = elementwise_cases();
+  add_linear_cases(cases);
+  add_attention_cases(cases);
+  cases.insert(cases.end(), {{"head_loss", head(37, 19, 257, false)},
+                             {"head_loss_of_large_logits", head(7, 19, 50, false, 100)},
+                             {"head_loss_of_nan", poisoned(head(7, 19, 50, false), 1, 0, 100)},
+                             {"head_loss_grad", head(37, 19, 1301, true)},
+                             {"head_loss_grad_in_chunks", head(2051, 2, 31, true)},
+                             {"head_loss_grad_of_nan", poisoned(head(4, 19, 50, true), 0, 2, 3)}});
+  return cases;
+}
+
+}  // namespace lockstep::cpu::testing
