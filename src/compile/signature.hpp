@@ -39,4 +39,8 @@ using WorkspaceRule = int64_t (*)(const Signature&);
 enum class Stream : uint8_t { compute, communication };
 inline constexpr size_t stream_count = 2;
 
+inline std::string_view name_of(Stream stream) {
+  return stream == Stream::compute ? "compute" : "communication";
+}
+
 }  // namespace lockstep

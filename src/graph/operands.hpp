@@ -13,12 +13,13 @@ using ValueId = size_t;
 
 enum class Side : uint8_t { inputs, outputs, updates };
 
-/// One T for each operand of an op.
+/// One T for each operand of an op. (GCC 12 crashes on plain braces as these defaults.)
 template <class T>
 struct Operands {
-  std::vector<T> inputs{};   ///< Read.
-  std::vector<T> outputs{};  ///< Written whole. What they held before is garbage.
-  std::vector<T> updates{};  ///< State that outlives the op, changed in place: gradient sums, caches.
+  std::vector<T> inputs = std::vector<T>();   ///< Read.
+  std::vector<T> outputs = std::vector<T>();  ///< Written whole. What they held before is garbage.
+  std::vector<T> updates =
+      std::vector<T>();  ///< State that outlives the op, changed in place: gradient sums, caches.
 
   const std::vector<T>& on(Side side) const {
     if (side == Side::inputs) return inputs;

@@ -1,0 +1,137 @@
+#include "compile/blocks.hpp"
+
+#include "base/error.hpp"
+#include "compile/storage.hpp"
+
+namespace lockstep {
+namespace {
+
+Stream stream_for(const Node& node) {
+  return node.op.as<ops::Reshard>() ? Stream::communication : Stream::compute;
+}
+
+class BlockCutter {
+ public:
+  BlockCutter(const Graph& graph, ProgramBuilder& builder)
+      : graph_(graph), builder_(builder), storage_(share_storage(graph)), places_(storage_.stores.size()) {
+    find_runs();
+    place_stores();
+    for (size_t run = 0; run < runs_.size(); ++run) write_block(run);
+  }
+
+  GraphBlocks result() && { return std::move(result_); }
+
+ private:
+  struct Run {
+    std::span<const Node> nodes;
+    BlockDraft draft;
+  };
+
+  std::string label_of(size_t run) const {
+    const Node& first = runs_[run].nodes.front();
+    return fmt::format("{} {}", name_of(first.phase), graph_.sections[first.section]);
+  }
+
+  void find_runs() {
+    const auto key = [](const Node& node) { return std::tuple(node.section, node.phase, stream_for(node)); };
+    for (std::span<const Node> rest = graph_.nodes; !rest.empty();) {
+      size_t count = 1;
+      while (count < rest.size() && key(rest[count]) == key(rest[0])) ++count;
+      runs_.push_back({rest.first(count), {stream_for(rest[0])}});
+      rest = rest.subspan(count);
+    }
+  }
+
+  void place_stores() {
+    std::vector<size_t> in_order_of_use;
+    std::vector<std::vector<size_t>> users(places_.size());
+    for (size_t run = 0; run < runs_.size(); ++run) {
+      for (const Node& node : runs_[run].nodes) {
+        node.operands.for_each([&](ValueId id, Side) {
+          if (graph_.values[id].role != Role::activation) return;
+          const size_t store = storage_.homes[id].store;
+          if (users[store].empty()) in_order_of_use.push_back(store);
+          if (users[store].empty() || users[store].back() != run) users[store].push_back(run);
+        });
+      }
+    }
+    std::map<std::vector<size_t>, size_t> frame_of;
+    for (const size_t store : in_order_of_use) {
+      const std::vector<size_t>& runs = users[store];
+      const int64_t bytes = storage_.stores[store].bytes;
+      if (runs.size() == 1) {
+        places_[store] = {.symbol = runs_[runs[0]].draft.temporary(bytes), .temporary = true};
+        continue;
+      }
+      const auto [entry, is_new] = frame_of.try_emplace(runs, result_.frames.size());
+      if (is_new)
+        result_.frames.push_back({fmt::format("{} to {}", label_of(runs.front()), label_of(runs.back()))});
+      Frame& frame = result_.frames[entry->second];
+      places_[store] = {symbol_for({Symbol::Kind::frame, entry->second}), frame.bytes};
+      frame.bytes += round_up(bytes, buffer_alignment);
+    }
+  }
+
+  size_t symbol_for(Symbol symbol) {
+    const auto [entry, is_new] = symbol_numbers_.try_emplace(symbol, result_.symbols.size());
+    if (is_new) result_.symbols.push_back(symbol);
+    return entry->second;
+  }
+
+  View view_of(ValueId id) {
+    const Value& value = graph_.values[id];
+    const int64_t element_bytes = size_of(value.type.dtype);
+    TensorLayout layout = TensorLayout::dense(value.type);
+    if (value.role == Role::activation) {
+      const Home home = storage_.homes[id];
+      const View& place = places_[home.store];
+      layout.row_stride = storage_.stores[home.store].columns;
+      return {place.symbol, place.offset + home.column * element_bytes, std::move(layout), place.temporary};
+    }
+    if (value.role == Role::parameter || value.role == Role::gradient) {
+      const ParameterRecord& record = builder_.program().parameters[value.name];
+      const auto kind = value.role == Role::parameter ? Symbol::Kind::weights : Symbol::Kind::gradients;
+      return {symbol_for({kind, record.bucket}), record.elements.begin * element_bytes, std::move(layout)};
+    }
+    return {symbol_for({Symbol::Kind::value, id}), 0, std::move(layout)};
+  }
+
+  /// Kernels rely on this, and would compute nonsense without it.
+  static void check_adjacency(const Op& op, const Operands<View>& views) {
+    for (const auto& [side, first, count] : op.storage().adjacent) {
+      for (size_t i = first + 1; i < first + count; ++i) {
+        const View& before = views.on(side)[i - 1];
+        const View& view = views.on(side)[i];
+        LOCKSTEP_CHECK(
+            view.symbol == before.symbol && view.temporary == before.temporary &&
+                view.offset == before.offset + before.layout.columns() * size_of(before.layout.dtype),
+            "the operands of {} are not adjacent", op.name());
+      }
+    }
+  }
+
+  void write_block(size_t run) {
+    auto& [nodes, draft] = runs_[run];
+    for (const Node& node : nodes) {
+      draft.steps.push_back({node.op, node.operands.map([&](ValueId id) { return view_of(id); })});
+      check_adjacency(node.op, draft.steps.back().operands);
+    }
+    result_.segments.push_back({nodes[0].section, nodes[0].phase, builder_.add_block(draft, label_of(run))});
+  }
+
+  const Graph& graph_;
+  ProgramBuilder& builder_;
+  Stores storage_;
+  std::vector<View> places_;  ///< Where each store starts.
+  std::vector<Run> runs_;
+  std::map<Symbol, size_t> symbol_numbers_;
+  GraphBlocks result_;
+};
+
+}  // namespace
+
+GraphBlocks cut_into_blocks(const Graph& graph, ProgramBuilder& builder) {
+  return BlockCutter(graph, builder).result();
+}
+
+}  // namespace lockstep

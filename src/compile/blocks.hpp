@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "compile/builder.hpp"
+
+namespace lockstep {
+
+/// What a slot of a graph's block holds, before a micro-batch and a lifetime make a buffer of it.
+struct Symbol {
+  enum class Kind : uint8_t {
+    frame,      ///< Activations that the same blocks use. `index` is into GraphBlocks::frames.
+    weights,    ///< Of the bucket `index`.
+    gradients,  ///< Of the bucket `index`.
+    value,      ///< An input, result, total or state. `index` is its ValueId.
+  };
+  Kind kind;
+  size_t index;
+  auto operator<=>(const Symbol&) const = default;
+};
+
+struct Frame {
+  std::string name;
+  int64_t bytes = 0;
+};
+
+/// A run of a graph's nodes with one section, phase and stream.
+struct Segment {
+  size_t section;
+  Phase phase;
+  BlockUse use;  ///< Its symbols are indices into GraphBlocks::symbols.
+};
+
+struct GraphBlocks {
+  std::vector<Segment> segments;  ///< In the graph's order.
+  std::vector<Symbol> symbols;
+  std::vector<Frame> frames;
+};
+
+/// Cuts a rank's graph into blocks. An activation that stays within a block is one of its temporaries;
+/// the others are grouped into frames by the set of blocks that use them, so a frame has one lifetime
+/// under any schedule.
+GraphBlocks cut_into_blocks(const Graph& graph, ProgramBuilder& builder);
+
+}  // namespace lockstep

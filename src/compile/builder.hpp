@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compile/packing.hpp"
+#include "compile/program.hpp"
+
+namespace lockstep {
+
+/// An operand while its block is being written.
+struct View {
+  size_t symbol = 0;  ///< Stands for a buffer. What it means is up to whoever calls the block.
+  int64_t offset = 0;
+  TensorLayout layout{};
+  bool temporary = false;  ///< Then `symbol` is from BlockDraft::temporary.
+};
+
+struct BlockDraft {
+  struct Step {
+    Op op;
+    Operands<View> operands;
+  };
+  Stream stream = Stream::compute;
+  std::vector<Step> steps{};
+  std::vector<int64_t> temporaries{};
+
+  /// Memory that only this block uses.
+  size_t temporary(int64_t bytes) {
+    temporaries.push_back(bytes);
+    return temporaries.size() - 1;
+  }
+};
+
+/// A block of the program, with the symbols that its slots stand for.
+struct BlockUse {
+  size_t block = 0;
+  size_t label = 0;
+  std::vector<size_t> symbols{};
+  int64_t scratch_bytes = 0;  ///< If above 0, one more slot holds the temporaries and the workspaces.
+};
+
+/// Collects a Program's buffers and blocks, keeping one copy of whatever is equal.
+class ProgramBuilder {
+ public:
+  ProgramBuilder(Program& program, WorkspaceRule workspace_bytes)
+      : program_(program), workspace_bytes_(workspace_bytes) {}
+
+  const Program& program() const { return program_; }
+
+  /// The same name gives the same buffer, which is how routines share state.
+  BufferId resident(const std::string& name, Content content, int64_t bytes);
+  BufferId transient(std::string name, Content content, int64_t bytes);
+
+  BlockUse add_block(const BlockDraft& draft, std::string label);
+  /// `buffers` has one for each of the use's symbols.
+  Call call(const BlockUse& use, std::vector<BufferId> buffers, std::optional<int64_t> micro_batch = {});
+  /// A call to a block whose symbols are buffers already.
+  Call call(const BlockDraft& draft, const std::string& label, std::optional<int64_t> micro_batch = {});
+  /// The same for one op that has no outputs, on the compute stream.
+  Call call(const Op& op, std::vector<View> inputs, std::vector<View> updates, const std::string& label);
+
+ private:
+  Program& program_;
+  WorkspaceRule workspace_bytes_;
+  std::map<std::string, BufferId> residents_;
+  std::map<std::string, size_t> labels_;
+};
+
+/// Elements `range` of a buffer that is a flat array.
+View flat_view(BufferId buffer, DType dtype, Range range);
+View scalar_view(BufferId buffer, DType dtype);
+
+}  // namespace lockstep

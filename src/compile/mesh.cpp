@@ -1,0 +1,73 @@
+#include "compile/mesh.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace lockstep {
+namespace {
+
+bool spans(const SubAxis& sub_axis, Axis axis) { return std::ranges::count(sub_axis.axes, axis) > 0; }
+
+}  // namespace
+
+SubAxis SubAxis::inner(std::string factor_name, int64_t count) const {
+  LOCKSTEP_CHECK(size % count == 0, "{} is no factor of the {} ranks of {}", count, size, name);
+  return {std::move(factor_name), axes, stride, count};
+}
+
+SubAxis SubAxis::outer(std::string factor_name, int64_t count) const {
+  LOCKSTEP_CHECK(size % count == 0, "{} is no factor of the {} ranks of {}", count, size, name);
+  return {std::move(factor_name), axes, stride * count, size / count};
+}
+
+int64_t Mesh::ranks() const {
+  int64_t count = 1;
+  for (const Degree& degree : degrees_) count *= degree.size;
+  return count;
+}
+
+SubAxis Mesh::along(std::string name, std::initializer_list<Axis> axes) const {
+  SubAxis sub_axis{std::move(name), axes};
+  for (const Degree& degree : degrees_) sub_axis.size *= spans(sub_axis, degree.axis) ? degree.size : 1;
+  return sub_axis;
+}
+
+int64_t Mesh::flat_index(int64_t rank, const SubAxis& axis) const {
+  int64_t index = 0;
+  int64_t weight = 1;
+  for (const Degree& degree : degrees_) {
+    if (spans(axis, degree.axis)) {
+      index += rank % degree.size * weight;
+      weight *= degree.size;
+    }
+    rank /= degree.size;
+  }
+  return index;
+}
+
+int64_t Mesh::rank_at(int64_t rank, const SubAxis& axis, int64_t index) const {
+  int64_t weight = 1;
+  for (const Degree& degree : degrees_) {
+    if (spans(axis, degree.axis)) {
+      rank += (index % degree.size - rank / weight % degree.size) * weight;
+      index /= degree.size;
+    }
+    weight *= degree.size;
+  }
+  return rank;
+}
+
+int64_t Mesh::coordinate(int64_t rank, const SubAxis& axis) const {
+  return flat_index(rank, axis) / axis.stride % axis.size;
+}
+
+std::vector<int64_t> Mesh::group(int64_t rank, const SubAxis& axis) const {
+  const int64_t first = flat_index(rank, axis) - coordinate(rank, axis) * axis.stride;
+  std::vector<int64_t> members;
+  members.reserve(static_cast<size_t>(axis.size));
+  for (int64_t i = 0; i < axis.size; ++i) members.push_back(rank_at(rank, axis, first + i * axis.stride));
+  return members;
+}
+
+}  // namespace lockstep

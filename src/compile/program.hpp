@@ -1,0 +1,102 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compile/parameters.hpp"
+#include "compile/signature.hpp"
+
+namespace lockstep {
+
+/// An index into Program::buffers.
+using BufferId = size_t;
+
+enum class Content : uint8_t { weights, gradients, optimizer, activations, other };
+inline constexpr size_t content_count = 5;
+
+/// A stretch of the arena.
+struct Buffer {
+  std::string name;
+  Content content = Content::other;
+  int64_t bytes = 0;
+  bool resident = false;  ///< Else it lives from the first call that binds it until the last has finished.
+  int64_t offset = 0;
+};
+
+/// An address as a block knows it: some bytes into whichever buffer a call binds to one of its slots.
+struct Location {
+  size_t slot = 0;
+  int64_t offset = 0;
+  bool operator==(const Location&) const = default;
+};
+
+struct Instruction {
+  size_t signature = 0;  ///< An index into Program::signatures.
+  Operands<Location> operands;
+  std::optional<Location> workspace{};
+  int64_t workspace_bytes = 0;
+  bool operator==(const Instruction&) const = default;
+};
+
+/// Straight-line code for one stream. Every layer and micro-batch that does the same work calls the same
+/// block. Work that overlaps with a transfer is several blocks, so streams meet only between calls.
+struct Block {
+  Stream stream = Stream::compute;
+  std::vector<Instruction> instructions{};
+  std::vector<bool> writes{};  ///< For each slot.
+  bool operator==(const Block&) const = default;
+};
+
+struct Call {
+  size_t block = 0;
+  std::vector<BufferId> buffers;  ///< For each slot.
+  size_t label = 0;               ///< An index into Program::labels, such as "F layers.3".
+  std::optional<int64_t> micro_batch{};
+  std::vector<size_t> waits{};  ///< Earlier calls, on other streams, that must finish first.
+};
+
+/// Calls in the order in which the host issues them. Every stream is idle before and after a routine.
+struct Routine {
+  std::vector<Call> calls{};
+  /// What the host writes or reads: an input's or a result's buffer for each micro-batch, or a total's one.
+  std::map<std::string, std::vector<BufferId>, std::less<>> ports{};
+};
+
+/// The resident buffers of a bucket that hold what is learned. Each has its `owned` elements.
+struct BucketState {
+  BufferId weights = 0;
+  std::optional<BufferId> master{};  ///< Under mixed precision; otherwise the weights are the master.
+  std::vector<BufferId> moments{};
+};
+
+/// The routine that fills constant tables. It runs once, before any other.
+inline constexpr std::string_view setup_routine = "setup";
+/// The ports of a routine that trains, besides its graph's.
+inline constexpr std::string_view step_scalars_port = "step_scalars";
+inline constexpr std::string_view squared_norm_port = "squared_norm";
+
+/// All that one rank does, as plain data: the executor runs it, and it can be printed or costed without
+/// a device. It names its peers only through axes of the mesh.
+struct Program {
+  Mesh mesh;
+  std::vector<SubAxis> axes{};
+  ParameterTable parameters{};
+  std::vector<BucketState> state{};  ///< For each bucket.
+
+  std::vector<Signature> signatures{};
+  std::vector<Block> blocks{};
+  std::vector<std::string> labels{};
+  std::map<std::string, Routine, std::less<>> routines{};
+
+  std::vector<Buffer> buffers{};
+  int64_t arena_bytes = 0;
+
+  const Routine& routine(std::string_view name) const;
+  Stream stream_of(const Call& call) const { return blocks[call.block].stream; }
+  /// "B layers.3 (micro-batch 1)"
+  std::string describe(const Call& call) const;
+};
+
+}  // namespace lockstep
