@@ -34,6 +34,9 @@ class Device {
   virtual void record(Stream stream, size_t event) = 0;
   /// Holds `stream` until the work before the latest record() of `event` is done.
   virtual void wait(Stream stream, size_t event) = 0;
+  /// When its stream reached the latest record() of `event`, in seconds from any fixed moment. Ask only
+  /// after synchronize().
+  virtual double time_of(size_t event) = 0;
   /// Returns when every stream is idle. An error on any of them is thrown here, if not before.
   virtual void synchronize() = 0;
 

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "backends/host/host_stream.hpp"
+#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
@@ -45,16 +46,22 @@ class HostDevice final : public Device {
     }
   }
 
-  void record(Stream stream, size_t event) override {
-    HostStream* thread = stream == Stream::compute ? nullptr : &thread_of(stream);
-    events_[event] = {thread, thread != nullptr ? thread->position() : 0};
+  void record(Stream stream, size_t number) override {
+    Event& event = events_[number];
+    event.time_address = reinterpret_cast<std::byte*>(&event.time_s);
+    event.arguments.outputs = {&event.time_address, 1};
+    launch(stream, read_clock_, event.arguments);
+    event.thread = stream == Stream::compute ? nullptr : &thread_of(stream);
+    event.position = event.thread ? event.thread->position() : 0;
   }
 
   // The host itself waits, whichever stream asked. That is exact for the compute stream, and an event of
   // the compute stream has passed by the time that it is recorded.
-  void wait(Stream /*stream*/, size_t event) override {
-    if (const auto [thread, position] = events_[event]; thread != nullptr) thread->wait_until(position);
+  void wait(Stream /*stream*/, size_t number) override {
+    if (const Event& event = events_[number]; event.thread) event.thread->wait_until(event.position);
   }
+
+  double time_of(size_t event) override { return events_[event].time_s; }
 
   void synchronize() override {
     for (std::optional<HostStream>& thread : threads_) {
@@ -73,6 +80,9 @@ class HostDevice final : public Device {
   struct Event {
     HostStream* thread = nullptr;
     int64_t position = 0;
+    double time_s = 0;
+    std::byte* time_address = nullptr;
+    Arguments arguments;
   };
 
   HostStream& thread_of(Stream stream) {
@@ -81,6 +91,9 @@ class HostDevice final : public Device {
   }
 
   std::unique_ptr<KernelLibrary> kernels_;
+  Kernel read_clock_ = [](const Arguments& arguments) {
+    *reinterpret_cast<double*>(arguments.outputs[0]) = steady_seconds();
+  };
   std::shared_ptr<void> arena_;
   std::vector<Event> events_;
   std::array<std::optional<HostStream>, stream_count> threads_;  // Last, so that they end before the arena.
