@@ -15,16 +15,14 @@ lockstep_library(checkpoint PUBLIC lockstep_models PRIVATE ${json})
 lockstep_library(train/settings PUBLIC lockstep_base PRIVATE tomlplusplus::tomlplusplus ${json})
 lockstep_library(train/report PUBLIC lockstep_base PRIVATE ${json})
 lockstep_library(train PUBLIC lockstep_settings lockstep_report lockstep_checkpoint lockstep_data
-                              lockstep_cpu lockstep_local PRIVATE ${json})
+                              lockstep_cpu lockstep_local PRIVATE OpenMP::OpenMP_CXX ${json})
 
 # Highway compiles each of these files once per instruction set, by having it include itself.
 lockstep_sources(vector_sources backends/cpu/vector)
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 lockstep_sources(cli_sources cli)
-if(cli_sources)
 add_executable(lockstep ${cli_sources})
 target_link_libraries(lockstep PRIVATE lockstep_train CLI11::CLI11 ${json})
 target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-endif()

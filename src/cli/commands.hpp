@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/dtype.hpp"
+#include "base/file.hpp"
+#include "train/generate.hpp"
+#include "train/report/console.hpp"
+#include "train/settings/settings.hpp"
+
+// What each command prints, given its parsed arguments. Results go to standard output.
+
+namespace lockstep::cli {
+
+enum class ExitCode : uint8_t { done = 0, failed = 1, bad_input = 2, run_again = 75 };
+
+struct RunArguments {
+  std::string file;  ///< Empty if none was given.
+  std::vector<std::string> sets;
+
+  Settings load() const {
+    return load_settings(file.empty() ? std::nullopt : std::optional<Path>(file), sets);
+  }
+};
+
+struct BenchArguments {
+  RunArguments run;
+  std::string shape;  ///< Empty if none was given.
+  int rounds = 5;
+  bool json = false;
+};
+
+ExitCode train_command(const RunArguments& run, Console& console);
+void eval_command(const RunArguments& run, bool json, Log& log);
+void generate_command(const GenerateRequest& request, Log& log);
+void export_command(const Path& model, const Path& out, DType dtype, Log& log);
+void inspect_graph_command(const RunArguments& run, bool forward_only, Log& log);
+void inspect_program_command(const RunArguments& run, int64_t rank, Log& log);
+
+std::vector<std::string> bench_shape_names();
+void bench_step_command(const BenchArguments& arguments, Log& log);
+void bench_kernels_command(const BenchArguments& arguments, Log& log);
+
+}  // namespace lockstep::cli

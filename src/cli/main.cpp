@@ -1,0 +1,206 @@
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <cmath>
+#include <cstdio>
+
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr auto model_help = "A run's folder (its newest checkpoint), a checkpoint, or a Hugging Face folder";
+
+/// Parses the command line and runs the command that it names.
+class CommandLine {
+ public:
+  explicit CommandLine(Console& console) : console_(console) {
+    app_.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "Exit codes: 0 done; 2 bad settings or input; 75 stopped by a signal, so run it again; 1 anything "
+        "else.");
+    add_train();
+    add_eval();
+    add_generate();
+    add_export();
+    add_inspect();
+    add_bench();
+  }
+
+  ExitCode run(int count, char** words) {
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? ExitCode::done : ExitCode::bad_input;
+    }
+    if (app_.get_subcommands().empty()) {
+      fmt::print(stderr, "{}", app_.help());
+      return ExitCode::bad_input;
+    }
+    if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", system_reason(errno));
+    return exit_code_;
+  }
+
+ private:
+  static CLI::App* add_command(CLI::App& parent, const std::string& name, const std::string& summary,
+                               const std::string& footer) {
+    return parent.add_subcommand(name, summary)->footer(footer);
+  }
+
+  static CLI::Option* add_run_arguments(CLI::App& command, RunArguments& run) {
+    command
+        .add_option("--set", run.sets, "Override a key of the run file; the value is TOML, or a bare string")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    return command.add_option("RUN.toml", run.file, "The run file; docs/run-file.md lists its keys")
+        ->type_name("");
+  }
+
+  void add_train() {
+    CLI::App* command =
+        add_command(app_, "train", "Start or continue a run",
+                    "The same command continues the run in output.dir. Ctrl-C saves it first.\n"
+                    "Example: lockstep train run.toml --set train.steps=500 --set parallel.dp=2");
+    add_run_arguments(*command, run_)->required();
+    command->callback([this] { exit_code_ = train_command(run_, console_); });
+  }
+
+  void add_eval() {
+    CLI::App* command =
+        add_command(app_, "eval", "Measure the loss on all of data.validation",
+                    "It uses the run's newest weights, or model.source if the run has none.\n"
+                    "Example: lockstep eval run.toml --set data.validation=test.jsonl --json");
+    add_run_arguments(*command, run_)->required();
+    command->add_flag("--json", json_, "Print one object: loss, perplexity, tokens");
+    command->callback([this] { eval_command(run_, json_, console_); });
+  }
+
+  void add_generate() {
+    CLI::App* command =
+        add_command(app_, "generate", "Continue a text with a model",
+                    "Example: lockstep generate runs/demo --prompt 'class ' --temperature 0.6");
+    const CLI::Range count(int64_t{0}, int64_t{1} << 24);
+    command->add_option("MODEL", model_, model_help)->type_name("")->required();
+    command->add_option("--prompt", request_.prompt, "The text to continue")->required();
+    command
+        ->add_option("--max-tokens", request_.max_tokens,
+                     "Stop after this many, if the document has not ended")
+        ->capture_default_str()
+        ->check(count);
+    command->add_option("--temperature", request_.temperature, "0 always takes the likeliest token")
+        ->capture_default_str();
+    command->add_option("--seed", request_.seed, "The same seed gives the same text")->capture_default_str();
+    command->add_option("--context", request_.context, "Tokens seen at once; default: as many as in training")
+        ->check(count);
+    command->add_option("--tokenizer", tokenizer_, "For a model that does not name its own")
+        ->transform(CLI::IsMember({"bytes"}, CLI::ignore_case));
+    command->callback([this] {
+      if (!std::isfinite(request_.temperature) || request_.temperature < 0) {
+        refuse("--temperature is {}; it must be 0 or more.", request_.temperature);
+      }
+      request_.model = model_;
+      request_.byte_tokenizer = !tokenizer_.empty();
+      generate_command(request_, console_);
+    });
+  }
+
+  void add_export() {
+    CLI::App* command = add_command(app_, "export", "Write a model as a Hugging Face folder",
+                                    "Example: lockstep export runs/demo demo-model --dtype bf16");
+    command->add_option("MODEL", model_, model_help)->type_name("")->required();
+    command->add_option("OUT_DIR", out_dir_, "A new folder, or an earlier export of this model")
+        ->type_name("")
+        ->required();
+    command->add_option("--dtype", dtype_, "fp32 keeps every bit; bf16 halves the size")
+        ->capture_default_str()
+        ->transform(CLI::IsMember({"fp32", "bf16"}, CLI::ignore_case));
+    command->callback(
+        [this] { export_command(model_, out_dir_, dtype_ == "bf16" ? DType::bf16 : DType::fp32, console_); });
+  }
+
+  void add_inspect() {
+    CLI::App* inspect =
+        add_command(app_, "inspect", "Show what a run compiles to",
+                    "Only model.source is needed: no weights, no data and no memory for them.");
+    inspect->require_subcommand(1);
+    CLI::App* graph =
+        add_command(*inspect, "graph", "The ops of one micro-batch, forward (F) and backward (B, W)",
+                    "Example: lockstep inspect graph --set model.source=config.json --forward");
+    add_run_arguments(*graph, run_);
+    graph->add_flag("--forward", forward_only_, "Before differentiation");
+    graph->callback([this] { inspect_graph_command(run_, forward_only_, console_); });
+
+    CLI::App* program =
+        add_command(*inspect, "program", "One rank's arena, parameters, blocks and calls",
+                    "Example: lockstep inspect program run.toml --set parallel.dp=4 --rank 3");
+    add_run_arguments(*program, run_);
+    program->add_option("--rank", rank_, "Whose program")
+        ->capture_default_str()
+        ->check(CLI::Range(int64_t{0}, int64_t{1} << 30));
+    program->callback([this] { inspect_program_command(run_, rank_, console_); });
+  }
+
+  void add_bench() {
+    CLI::App* bench = add_command(app_, "bench", "Measure speed on this machine",
+                                  "Weights and tokens are random, and nothing is written.");
+    bench->require_subcommand(1);
+    const auto add = [&](const std::string& name, const std::string& summary, const std::string& footer,
+                         auto measure) {
+      CLI::App* command = add_command(*bench, name, summary, footer);
+      add_run_arguments(*command, bench_.run);
+      command->add_option("--shape", bench_.shape, "A built-in Llama, in place of a run file; default: small")
+          ->transform(CLI::IsMember(bench_shape_names(), CLI::ignore_case));
+      command->add_option("--rounds", bench_.rounds, "Figures are medians over these")
+          ->capture_default_str()
+          ->check(CLI::Range(1, 1000));
+      command->add_flag("--json", bench_.json, "Print one object");
+      command->callback([this, measure] { measure(bench_, console_); });
+    };
+    add("step", "A training step's time by op, and its share of the product rate",
+        "The product rate is the best at which the same cores run the step's products with weights alone.\n"
+        "The step's FLOPs count causal attention at half.\n"
+        "Example: lockstep bench step --shape tiny --set train.precision=bf16",
+        bench_step_command);
+    add("kernels", "Each kernel of a step, by shape: time, GFLOP/s and GB/s",
+        "Kernels are timed inside real steps, so caches are as they are in training.\n"
+        "Example: lockstep bench kernels run.toml --set train.threads=1",
+        bench_kernels_command);
+  }
+
+  CLI::App app_{"Lockstep trains language models.", "lockstep"};
+  Console& console_;
+  ExitCode exit_code_ = ExitCode::done;
+  RunArguments run_;
+  BenchArguments bench_;
+  GenerateRequest request_;
+  std::string model_;
+  std::string out_dir_;
+  std::string tokenizer_;
+  std::string dtype_ = "fp32";
+  int64_t rank_ = 0;
+  bool json_ = false;
+  bool forward_only_ = false;
+};
+
+ExitCode run_command_line(int count, char** words) {
+  Console console(stderr);
+  const auto report = [&](const char* message, ExitCode code) {
+    console.note(fmt::format("error: {}", message));
+    return code;
+  };
+  try {
+    return CommandLine(console).run(count, words);
+  } catch (const InputError& error) {
+    return report(error.what(), ExitCode::bad_input);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", ExitCode::failed);
+  } catch (const std::exception& error) {
+    return report(error.what(), ExitCode::failed);
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::cli
+
+int main(int count, char** words) { return static_cast<int>(lockstep::cli::run_command_line(count, words)); }

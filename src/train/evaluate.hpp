@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/log.hpp"
+#include "train/stepper.hpp"
+
+namespace lockstep {
+
+/// The loss on all of `data.validation`, of the run's newest weights or else of `model.source`.
+Evaluation evaluate(const Settings& settings, Log& log);
+
+}  // namespace lockstep

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/file.hpp"
+
+namespace lockstep {
+
+/// Makes this process a run folder's only trainer, until it ends in whatever way.
+class FolderLock {
+ public:
+  /// Creates the folder if need be. Refuses if another trainer holds it.
+  explicit FolderLock(const Path& run_dir);
+
+ private:
+  Descriptor file_;
+};
+
+}  // namespace lockstep

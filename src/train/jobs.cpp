@@ -1,0 +1,69 @@
+#include "train/jobs.hpp"
+
+#include "base/error.hpp"
+#include "train/settings/steps.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Of one micro-batch over all ranks. It keeps every byte count far inside 64 bits.
+constexpr int64_t micro_batch_token_limit = int64_t{1} << 28;
+/// Layers times micro-batches. Each takes about 4 KB of the host's memory, as calls and their addresses.
+constexpr int64_t visit_limit = 250'000;
+
+int64_t data_degree(const Platform& platform) { return platform.mesh.along("dp", {Axis::dp}).size; }
+
+Optimizer optimizer_of(const OptimizerSettings& settings) {
+  const ops::UpdateRule rule{.weight_decay = static_cast<float>(settings.weight_decay),
+                             .clip = static_cast<float>(settings.clip)};
+  if (settings.name == OptimizerSettings::Name::sgd) return ops::Sgd{{}, rule};
+  return ops::AdamW{{}, rule, settings.betas[0], settings.betas[1], static_cast<float>(settings.eps)};
+}
+
+}  // namespace
+
+Job evaluation_job(const Settings& settings, const Model& model, const Platform& platform) {
+  const int64_t batch = settings.train.micro_batch * data_degree(platform);
+  const int64_t seq_len = settings.data.seq_len;
+  if (batch > micro_batch_token_limit / seq_len) {
+    refuse(
+        "train.micro_batch x parallel.dp x data.seq_len is {} x {} x {} tokens at once, and the limit is {}. "
+        "Lower one of them.",
+        settings.train.micro_batch, data_degree(platform), seq_len, micro_batch_token_limit);
+  }
+  Graph graph = model.graph({Workload::Goal::loss, platform.dtype, batch, seq_len, seq_len});
+  Schedule schedule = forward_schedule(graph.sections.size());
+  return {{{std::string(evaluate_routine), std::move(graph), std::move(schedule)}},
+          platform.workspace_bytes,
+          platform.mesh};
+}
+
+Job training_job(const Settings& settings, const Model& model, const Platform& platform) {
+  check_batch(settings, data_degree(platform));
+  Job job = evaluation_job(settings, model, platform);
+  const Graph& graph = job.tasks.front().graph;
+  const int64_t micro_batches =
+      settings.train.global_batch / (settings.train.micro_batch * data_degree(platform));
+  if (const int64_t most = visit_limit / std::ssize(graph.sections); micro_batches > most) {
+    refuse(
+        "train.global_batch = {} gives each rank {} micro-batches a step, and the limit for a model of this "
+        "depth is {}. Raise train.micro_batch or parallel.dp.",
+        settings.train.global_batch, micro_batches, most);
+  }
+  job.tasks.insert(job.tasks.begin(), Task{std::string(train_routine), graph,
+                                           accumulation_schedule(graph.sections.size(), micro_batches),
+                                           optimizer_of(settings.optimizer)});
+  return job;
+}
+
+StepFlops step_flops(const Task& training) {
+  StepFlops flops;
+  for (const Node& node : training.graph.nodes) {
+    (node.op.as<ops::Attention>() ? flops.attention : flops.products) +=
+        3 * static_cast<double>(training.schedule.micro_batches) *
+        node.op.cost(training.graph.types_of(node)).flops;
+  }
+  return flops;
+}
+
+}  // namespace lockstep

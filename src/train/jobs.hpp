@@ -1,0 +1,27 @@
+#pragma once
+
+#include "compile/job.hpp"
+#include "models/model.hpp"
+#include "train/platform.hpp"
+
+namespace lockstep {
+
+inline constexpr std::string_view train_routine = "train";  ///< One whole step.
+inline constexpr std::string_view evaluate_routine =
+    "evaluate";  ///< The loss of one micro-batch on each rank.
+
+/// Both routines. Refuses a batch that does not divide.
+Job training_job(const Settings& settings, const Model& model, const Platform& platform);
+Job evaluation_job(const Settings& settings, const Model& model, const Platform& platform);
+
+/// What one step computes over all ranks: three times its forward pass, whatever is recomputed.
+struct StepFlops {
+  double products = 0;
+  double attention = 0;  ///< The causal half.
+
+  /// Attention in full, as published MFU figures count it.
+  double for_mfu() const { return products + 2 * attention; }
+};
+StepFlops step_flops(const Task& training);
+
+}  // namespace lockstep

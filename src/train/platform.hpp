@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "compile/program.hpp"
+#include "runtime/device.hpp"
+#include "train/settings/settings.hpp"
+
+namespace lockstep {
+
+/// What a run computes on: the settings' choices, with every "auto" decided.
+struct Platform {
+  std::string device;
+  WorkspaceRule workspace_bytes = nullptr;
+  std::unique_ptr<Device> (*open_device)(int threads) = nullptr;
+  DType dtype = DType::fp32;
+  Mesh mesh{};
+  int threads = 1;  ///< Per rank.
+
+  /// The cores that the ranks keep busy.
+  int busy_cores() const;
+  /// "2 ranks x 4 threads, bf16, cpu (...)"
+  std::string describe() const;
+};
+
+/// `precision_so_far` is that of the run being continued, which "auto" keeps.
+Platform choose_platform(const Settings& settings, std::optional<DType> precision_so_far = {});
+
+/// Refuses, with what would help, unless this machine can hold `program` once for each rank.
+void check_memory(const Platform& platform, const Program& program);
+
+}  // namespace lockstep

@@ -1,0 +1,145 @@
+#include "train/state.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/random.hpp"
+#include "checkpoint/save.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t chunk_elements = 1 << 18;
+/// In the order of BucketState::moments. Checkpoints store them.
+constexpr std::array<std::string_view, 2> moment_suffixes{":m", ":v"};
+
+/// A resident buffer that holds `elements` of a bucket.
+struct Array {
+  BufferId buffer;
+  DType dtype;
+  Range elements;
+
+  int64_t offset_of(int64_t element) const { return (element - elements.begin) * size_of(dtype); }
+};
+
+/// Elements that are neighbours both in their bucket, from `first`, and in their logical tensor.
+struct Stretch {
+  const ParameterRecord* record;
+  int64_t first;
+  Range logical;
+};
+
+std::vector<Stretch> stretches_of(const ParameterTable& table, const Bucket& bucket, Range elements,
+                                  int64_t longest) {
+  std::vector<Stretch> stretches;
+  for (const size_t index : bucket.parameters) {
+    const ParameterRecord& record = table.records()[index];
+    for (Range rest = intersect(record.elements, elements); !rest.empty();
+         rest.begin += stretches.back().logical.size()) {
+      const Range run = record.distribution.logical_run(rest.begin - record.elements.begin);
+      stretches.push_back(
+          {&record, rest.begin, {run.begin, run.begin + std::min({run.size(), rest.size(), longest})}});
+    }
+  }
+  return stretches;
+}
+
+/// Fills `arrays`, of which the first must have every element that the others have.
+void fill_arrays(Rank& rank, const Bucket& bucket, std::span<const Array> arrays, const TensorSource& source,
+                 std::string_view suffix) {
+  std::vector<float> values;
+  std::vector<std::byte> stored;
+  for (const auto& [record, first, logical] :
+       stretches_of(rank.program().parameters, bucket, arrays[0].elements, chunk_elements)) {
+    values.resize(static_cast<size_t>(logical.size()));
+    source.read(record->name + std::string(suffix), logical.begin, values);
+    for (const Array& array : arrays) {
+      const Range part = intersect({first, first + logical.size()}, array.elements);
+      if (part.empty()) continue;
+      stored.resize(static_cast<size_t>(part.size() * size_of(array.dtype)));
+      narrow(std::span(values).subspan(static_cast<size_t>(part.begin - first),
+                                       static_cast<size_t>(part.size())),
+             array.dtype, stored.data());
+      rank.executor().upload(stored, array.buffer, array.offset_of(part.begin));
+    }
+  }
+}
+
+/// The weights and then, if there is one, their master: the last is the exact one.
+std::vector<Array> weight_arrays(const Program& program, size_t bucket) {
+  const BucketState& state = program.state[bucket];
+  const Range owned = program.parameters.buckets()[bucket].owned;
+  std::vector<Array> arrays{{state.weights, program.parameters.dtype(), owned}};
+  if (state.master) arrays.push_back({*state.master, DType::fp32, owned});
+  return arrays;
+}
+
+Array moment_array(const Program& program, size_t bucket, size_t moment) {
+  return {program.state[bucket].moments[moment], DType::fp32, program.parameters.buckets()[bucket].owned};
+}
+
+}  // namespace
+
+void RandomWeights::read(std::string_view name, int64_t first, std::span<float> out) const {
+  const Initializer initializer = parameters_[name].learning.initializer;
+  RandomStream(seed_, name).fill_normal(first, initializer.deviation, out);
+  for (float& value : out) value += initializer.mean;
+}
+
+void load_weights(Rank& rank, const TensorSource& source) {
+  for (size_t index = 0; const Bucket& bucket : rank.program().parameters.buckets()) {
+    fill_arrays(rank, bucket, weight_arrays(rank.program(), index++), source, "");
+  }
+}
+
+bool has_moments(const Checkpoint& checkpoint, const Model& model) {
+  return checkpoint.has(model.hub_tensors.front().parameter + std::string(moment_suffixes[0]));
+}
+
+void load_moments(Rank& rank, const Checkpoint& checkpoint) {
+  const Program& program = rank.program();
+  for (size_t bucket = 0; bucket < program.state.size(); ++bucket) {
+    for (size_t moment = 0; moment < program.state[bucket].moments.size(); ++moment) {
+      fill_arrays(rank, program.parameters.buckets()[bucket],
+                  std::array{moment_array(program, bucket, moment)}, checkpoint, moment_suffixes.at(moment));
+    }
+  }
+}
+
+void save_state(Rank& rank, const Path& unfinished_checkpoint) {
+  const Program& program = rank.program();
+  std::vector<Piece> pieces;
+  std::vector<std::pair<Array, int64_t>> origins;  // For each piece: its array, and its first element there.
+  for (size_t index = 0; const Bucket& bucket : program.parameters.buckets()) {
+    for (const Stretch& stretch :
+         stretches_of(program.parameters, bucket, bucket.reported, bucket.elements)) {
+      const auto add = [&](const Array& array, std::string_view suffix) {
+        pieces.push_back({stretch.record->name + std::string(suffix), stretch.logical,
+                          stretch.record->distribution.logical.elements()});
+        origins.emplace_back(array, stretch.first);
+      };
+      add(weight_arrays(program, index).back(), "");
+      for (size_t moment = 0; moment < program.state[index].moments.size(); ++moment) {
+        add(moment_array(program, index, moment), moment_suffixes.at(moment));
+      }
+    }
+    ++index;
+  }
+  write_part(unfinished_checkpoint, rank.index(), pieces,
+             [&](size_t piece, int64_t first, std::span<float> out) {
+               const auto& [array, start] = origins[piece];
+               rank.executor().download(array.buffer, std::as_writable_bytes(out),
+                                        array.offset_of(start + first - pieces[piece].elements.begin));
+               if (!std::ranges::all_of(out, [](float value) { return std::isfinite(value); })) {
+                 fail(
+                     "the run has diverged: {} is not finite, so it was not saved and the earlier "
+                     "checkpoints stand. "
+                     "Start from one of them with checkpoint.from and a lower optimizer.lr.",
+                     pieces[piece].tensor);
+               }
+             });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,74 @@
+#include "train/stepper.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lockstep {
+namespace {
+
+/// The samples from `limit` on are all padding, so ranks with nothing left still take part.
+struct LimitedSamples {
+  const ValidationReader& reader;
+  int64_t limit;
+
+  void read(int64_t sample, std::span<int32_t> tokens, std::span<int32_t> targets) const {
+    reader.read(sample < limit ? sample : reader.samples(), tokens, targets);
+  }
+};
+
+}  // namespace
+
+Stepper::Stepper(Rank& rank, const Settings& settings)
+    : rank_(rank),
+      global_batch_(settings.train.global_batch),
+      micro_batch_(settings.train.micro_batch),
+      seq_len_(settings.data.seq_len),
+      tokens_(static_cast<size_t>(micro_batch_ * seq_len_)),
+      targets_(tokens_.size()),
+      positions_(tokens_.size()) {
+  for (int64_t i = 0; int32_t& position : positions_) position = static_cast<int32_t>(i++ % seq_len_);
+}
+
+std::span<int32_t> Stepper::row_of(std::vector<int32_t>& ids, int64_t row) const {
+  return {ids.data() + row * seq_len_, static_cast<size_t>(seq_len_)};
+}
+
+void Stepper::upload(std::string_view routine, int64_t micro_batch) {
+  rank_.executor().write(routine, port::tokens, std::span(tokens_), micro_batch);
+  rank_.executor().write(routine, port::targets, std::span(targets_), micro_batch);
+  rank_.executor().write(routine, port::positions, std::span(positions_), micro_batch);
+}
+
+void Stepper::write_scalars(int64_t step, double rate) {
+  const ops::StepScalars scalars{static_cast<double>(step), rate, static_cast<double>(step_tokens())};
+  rank_.executor().write(train_routine, step_scalars_port, std::span(&scalars, 1));
+}
+
+double Stepper::read_number(std::string_view routine, std::string_view port) {
+  double number = 0;
+  rank_.executor().read(routine, port, std::span(&number, 1));
+  return number;
+}
+
+StepResult Stepper::step_result() {
+  const auto targets = static_cast<double>(step_tokens());
+  return {read_number(train_routine, port::loss) / targets,
+          std::sqrt(read_number(train_routine, squared_norm_port)) / targets};
+}
+
+Evaluation Stepper::evaluate(const ValidationReader& reader, int64_t sample_limit) {
+  const LimitedSamples samples{
+      reader, sample_limit > 0 ? std::min(sample_limit, reader.samples()) : reader.samples()};
+  double loss_sum = 0;
+  for (int64_t first = 0; first < samples.limit; first += samples_at_once()) {
+    feed(evaluate_routine, 0, samples, first);
+    rank_.executor().run(evaluate_routine);
+    loss_sum += read_number(evaluate_routine, port::loss);
+  }
+  // Only the last sample can be short.
+  const int64_t last = samples.limit - 1;
+  const int64_t tokens = last * seq_len_ + reader.read(last, row_of(tokens_, 0), row_of(targets_, 0));
+  return {loss_sum / static_cast<double>(tokens), tokens};
+}
+
+}  // namespace lockstep

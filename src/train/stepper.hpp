@@ -1,0 +1,69 @@
+#pragma once
+
+#include <vector>
+
+#include "data/validation_reader.hpp"
+#include "train/jobs.hpp"
+#include "train/rank.hpp"
+
+namespace lockstep {
+
+struct StepResult {
+  double loss = 0;       ///< The mean over the step's targets, before the update.
+  double grad_norm = 0;  ///< Before clipping. If it is not finite, nothing was updated.
+};
+
+struct Evaluation {
+  double loss = 0;
+  int64_t tokens = 0;
+};
+
+/// Feeds a rank's routines and reads their results. Every rank calls it alike, and gets the same answers.
+/// After its constructor it allocates nothing.
+class Stepper {
+ public:
+  Stepper(Rank& rank, const Settings& settings);
+
+  /// Sets the next step's inputs. `samples.read(i, tokens, targets)` is asked for this rank's share of the
+  /// global batch that starts at `first_sample`.
+  template <class Samples>
+  void prepare_step(int64_t step, double rate, const Samples& samples, int64_t first_sample) {
+    for (int64_t micro_batch = 0; micro_batch < global_batch_ / samples_at_once(); ++micro_batch) {
+      feed(train_routine, micro_batch, samples, first_sample + micro_batch * samples_at_once());
+    }
+    write_scalars(step, rate);
+  }
+  StepResult step_result();
+  int64_t step_tokens() const { return global_batch_ * seq_len_; }
+
+  /// On the first `sample_limit` samples; 0 is all.
+  Evaluation evaluate(const ValidationReader& reader, int64_t sample_limit);
+
+ private:
+  int64_t samples_at_once() const { return micro_batch_ * rank_.data_count(); }
+
+  /// A micro-batch is the same consecutive samples on any number of ranks.
+  template <class Samples>
+  void feed(std::string_view routine, int64_t micro_batch, const Samples& samples, int64_t first_sample) {
+    for (int64_t row = 0; row < micro_batch_; ++row) {
+      samples.read(first_sample + rank_.data_index() * micro_batch_ + row, row_of(tokens_, row),
+                   row_of(targets_, row));
+    }
+    upload(routine, micro_batch);
+  }
+  std::span<int32_t> row_of(std::vector<int32_t>& ids, int64_t row) const;
+  void upload(std::string_view routine, int64_t micro_batch);
+  void write_scalars(int64_t step, double rate);
+  double read_number(std::string_view routine, std::string_view port);
+
+  Rank& rank_;
+  int64_t global_batch_;
+  int64_t micro_batch_;
+  int64_t seq_len_;
+  // Each [micro_batch, seq_len].
+  std::vector<int32_t> tokens_;
+  std::vector<int32_t> targets_;
+  std::vector<int32_t> positions_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,182 @@
+#include "train/train.hpp"
+
+#include <cmath>
+
+#include "backends/cpu/product_rate.hpp"
+#include "backends/local/local.hpp"
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "checkpoint/save.hpp"
+#include "train/run.hpp"
+#include "train/settings/rate_schedule.hpp"
+#include "train/state.hpp"
+#include "train/stepper.hpp"
+
+namespace lockstep {
+namespace {
+
+bool is_multiple(int64_t step, int64_t every) { return every > 0 && step % every == 0; }
+
+/// The loop that every rank runs.
+class Trainer {
+ public:
+  Trainer(const Run& run, Transport& transport, Console& console, double peak_flops)
+      : run_(run),
+        console_(console),
+        rank_(run.job, run.platform, transport),
+        stepper_(rank_, run.settings),
+        rates_(run.settings.optimizer, run.total_steps),
+        ideal_step_s_(step_flops(run.job.tasks.front()).for_mfu() / peak_flops),
+        arena_bytes_(rank_.largest_of_all(rank_.program().arena_bytes)),
+        saved_step_(run.continues ? run.start.step : 0) {
+    const RandomWeights random(rank_.program().parameters, static_cast<uint64_t>(run.settings.train.seed));
+    load_weights(rank_, run.source.weights ? *run.source.weights : random);
+    if (run.checkpoint && has_moments(*run.checkpoint, run.source.model))
+      load_moments(rank_, *run.checkpoint);
+    if (rank_.leads()) metrics_file_.emplace(run.settings.output.dir, saved_step_);
+    rank_.barrier();
+  }
+
+  TrainOutcome train(const std::atomic<bool>& stop) {
+    const Settings& settings = run_.settings;
+    for (int64_t step = run_.start.step + 1;; ++step) {
+      StepMetrics metrics = take_step(step);
+      if (run_.validation && (step == run_.total_steps || is_multiple(step, settings.eval.every))) {
+        metrics.validation_loss = stepper_.evaluate(*run_.validation, settings.eval.samples).loss;
+        require_finite("validation loss", *metrics.validation_loss, step);
+      }
+      if (rank_.leads()) {
+        metrics_file_->append(metrics);
+        console_.progress(metrics, run_.total_steps);
+      }
+      const bool done = step == run_.last_step();
+      const bool interrupted = !done && rank_.largest_of_all(stop ? 1 : 0) > 0;
+      if (done || interrupted || is_multiple(step, settings.checkpoint.every) ||
+          is_multiple(step, settings.checkpoint.keep_every)) {
+        save(step);
+      }
+      if (done || interrupted) return {step, run_.total_steps, interrupted, metrics};
+    }
+  }
+
+ private:
+  StepMetrics take_step(int64_t step) {
+    const double start_s = steady_seconds();
+    const int64_t sent_before = rank_.sent_bytes();
+    const double rate = rates_.rate(step);
+    note_new_epoch(step);
+    stepper_.prepare_step(step, rate, *run_.sampler, run_.first_sample(step));
+    rank_.executor().run(train_routine);
+    const auto [loss, grad_norm] = stepper_.step_result();
+    require_finite("loss", loss, step);
+    require_finite("gradient", grad_norm, step);
+    const int64_t sent_bytes = rank_.largest_of_all(rank_.sent_bytes() - sent_before);
+    const double step_s = steady_seconds() - start_s;
+    const int64_t tokens = stepper_.step_tokens();
+    return {.step = step,
+            .loss = loss,
+            .grad_norm = grad_norm,
+            .lr = rate,
+            .tokens = tokens,
+            .total_tokens = run_.start.total_tokens + (step - run_.start.step) * tokens,
+            .step_s = step_s,
+            .tokens_per_s = static_cast<double>(tokens) / step_s,
+            .mfu = ideal_step_s_ / step_s,
+            .ranks = rank_.count(),
+            .arena_bytes = arena_bytes_,
+            .sent_bytes = sent_bytes};
+  }
+
+  void note_new_epoch(int64_t step) {
+    const int64_t per_epoch = run_.sampler->samples_per_epoch();
+    const int64_t first = run_.first_sample(step);
+    const int64_t epoch = (first + run_.settings.train.global_batch - 1) / per_epoch;
+    // A small corpus can run out at every step, so the later passes are noted ever more rarely.
+    if (!rank_.leads() || epoch <= (first - 1) / per_epoch || epoch < next_noted_epoch_) return;
+    next_noted_epoch_ = epoch < 10 ? epoch + 1 : 2 * epoch;
+    console_.note(fmt::format("step {}: the data has run out; pass {} starts{}", step, epoch + 1,
+                              run_.settings.data.shuffle ? " in a new order" : ""));
+  }
+
+  void require_finite(std::string_view what, double value, int64_t step) const {
+    if (std::isfinite(value)) return;
+    fail("the run has diverged: the {} of step {} is not finite. {}", what, step,
+         saved_step_ > 0
+             ? fmt::format("The checkpoint of step {} stands: start a new run from it with checkpoint.from "
+                           "and a lower optimizer.lr, or pass over the batch with data.skip_steps.",
+                           saved_step_)
+             : "Start again with a lower optimizer.lr, or a longer optimizer.warmup_steps.");
+  }
+
+  void save(int64_t step) {
+    const Settings& settings = run_.settings;
+    if (rank_.leads()) {
+      // A checkpoint must never be ahead of the metrics, or a crash would leave a gap in them.
+      metrics_file_->sync();
+      begin_checkpoint(settings.output.dir, step);
+    }
+    rank_.barrier();
+    const Path unfinished = unfinished_checkpoint(settings.output.dir, step);
+    save_state(rank_, unfinished);
+    rank_.barrier();
+    if (rank_.leads()) {
+      finish_checkpoint(unfinished, {.step = step,
+                                     .parts = rank_.count(),
+                                     .config_json = run_.source.model.config_json,
+                                     .run_state = to_json(run_.state_after(step)),
+                                     .tokenizer = run_.has_tokenizer ? "bytes" : "",
+                                     .companions = run_.source.companions});
+      prune_checkpoints(settings.output.dir, step, settings.checkpoint.keep, settings.checkpoint.keep_every);
+    }
+    rank_.barrier();
+    saved_step_ = step;
+  }
+
+  const Run& run_;
+  Console& console_;
+  Rank rank_;
+  Stepper stepper_;
+  RateSchedule rates_;
+  double ideal_step_s_;
+  int64_t arena_bytes_;
+  int64_t saved_step_;
+  int64_t next_noted_epoch_ = 1;
+  std::optional<MetricsFile> metrics_file_;
+};
+
+void introduce(const Run& run, Log& log) {
+  const Settings& settings = run.settings;
+  const auto count = [](int64_t number) { return format_count(static_cast<double>(number)); };
+  log.note(fmt::format(
+      "model    {} with {} parameters, from {}", run.source.model.type, count(run.parameters),
+      run.checkpoint ? run.checkpoint->path().string()
+                     : std::string(run.source.weights ? "pretrained weights" : "random weights")));
+  log.note(fmt::format("data     {} tokens; steps {} to {}, each of {} x {} tokens",
+                       count(run.sampler->samples_per_epoch() * settings.data.seq_len), run.start.step + 1,
+                       run.last_step(), settings.train.global_batch, settings.data.seq_len));
+  log.note(fmt::format("compute  {}", run.platform.describe()));
+  log.note(fmt::format("memory   {} a rank", run.memory));
+}
+
+}  // namespace
+
+TrainOutcome train(const Settings& settings, Console& console, const std::atomic<bool>& stop) {
+  const Run run(settings, console);
+  TrainOutcome outcome{run.start.step, run.total_steps};
+  if (run.start.step >= run.last_step()) return outcome;
+  introduce(run, console);
+  const double peak_flops = cpu::peak_flops(run.platform.dtype, run.platform.busy_cores());
+  try {
+    run_local_ranks(run.platform.mesh.ranks(), [&](Transport& transport) {
+      const TrainOutcome reached = Trainer(run, transport, console, peak_flops).train(stop);
+      if (transport.rank() == 0) outcome = reached;
+    });
+  } catch (const RunError&) {
+    discard_unfinished_checkpoints(settings.output.dir);
+    throw;
+  }
+  return outcome;
+}
+
+}  // namespace lockstep
