@@ -1,0 +1,81 @@
+# Short names for the usual work. CMake does the building; `make help` lists the targets.
+
+BUILD_DIR := build
+JOBS := $(shell nproc)
+CMAKE_FLAGS :=
+UNITY :=
+
+lockstep := $(BUILD_DIR)/lockstep
+demo_run := $(BUILD_DIR)/demo
+sanitized_dir := build-sanitize
+lint_dir := build-lint
+
+# A build folder remembers its settings, so these are given only to a new one. Compiling sources eight at a time
+# parses the heavy headers far less often, which is most of a first build.
+new_folder_flags := -DLOCKSTEP_TESTS=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=8
+build_flags = $(if $(wildcard $(BUILD_DIR)/build.ninja),,$(new_folder_flags)) $(UNITY:%=-DCMAKE_UNITY_BUILD=%)
+whole_target_flags := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+
+install = scripts/packages.sh install
+# $(call configure,FOLDER,FLAGS)
+configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS)
+# $(call build_and_test,FOLDER). Tests share the cores, so a thread that waits must not spin.
+build_and_test = cmake --build $(1) --parallel $(JOBS) && \
+  OMP_WAIT_POLICY=passive ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+.PHONY: build demo test test-sanitized test-parity lint lint-quick format clean help build-packages
+.NOTPARALLEL:
+.SILENT:
+
+build: ## Build build/lockstep, and install nothing
+	$(call configure,$(BUILD_DIR),$(build_flags)) || { scripts/packages.sh advise build; exit 1; }
+	cmake --build $(BUILD_DIR) --parallel $(JOBS) --target lockstep
+
+# The text is the sources, which may have changed since the last time, so each demo is a new run.
+demo: build-packages build ## Train a small model on Lockstep's own sources, and print a sample
+	rm -rf $(demo_run)
+	$(lockstep) train examples/demo/demo.toml --set output.dir=$(demo_run)
+	printf '\nA sample, from: %s\n\n' "$(lockstep) generate $(demo_run) $(demo_sample)"
+	$(lockstep) generate $(demo_run) $(demo_sample)
+demo: demo_sample := --prompt 'namespace lockstep {' --max-tokens 500 --temperature 0.6
+
+test: ## Build and run the tests
+	$(install) build test
+	$(call configure,$(BUILD_DIR),$(build_flags) -DLOCKSTEP_TESTS=ON)
+	$(call build_and_test,$(BUILD_DIR))
+
+test-sanitized: ## The same under AddressSanitizer and UBSan
+	$(install) build test
+	$(call configure,$(sanitized_dir),$(whole_target_flags) $(sanitizers))
+	$(call build_and_test,$(sanitized_dir))
+test-sanitized: sanitizers := -DLOCKSTEP_SANITIZE=address,undefined
+
+test-parity: build-packages build ## Compare results with PyTorch and transformers, from conda-forge
+	scripts/parity.sh $(lockstep)
+
+lint: lint-quick ## lint-quick, then clang-tidy
+	$(call configure,$(lint_dir),$(whole_target_flags))
+	JOBS=$(JOBS) scripts/lint.sh tidy $(lint_dir)
+
+lint-quick: ## Check the formatting, the Python and the shell scripts
+	$(install) build test format lint
+	scripts/lint.sh quick
+
+format: ## Rewrite the sources in the project's style
+	$(install) format
+	scripts/lint.sh format
+
+clean: ## Remove the build folders, and with them the demo's run
+	rm -rf $(BUILD_DIR) $(sanitized_dir) $(lint_dir)
+
+help: ## Print this list
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' Makefile
+	printf '%s\n' '' \
+	  'All but build, clean and help first install the packages that they lack, saying so.' \
+	  '' \
+	  '  UNITY=OFF            Compile each file alone: a slower first build, quicker edits. It is remembered.' \
+	  '  JOBS=N               Jobs at once; default: one for each core.' \
+	  '  CMAKE_FLAGS=FLAGS    More for CMake, as in -DLOCKSTEP_WERROR=ON.'
+
+build-packages:
+	$(install) build
