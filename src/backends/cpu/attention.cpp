@@ -6,12 +6,10 @@
 namespace lockstep::cpu {
 namespace {
 
-void attend(const Launch& launch, const AttentionTiling& tiling, const Multiplier& multiplier, float scale,
-            int64_t task, Scratch scratch) {
+void attend(const Launch& launch, const AttentionTiling& tiling, const KeysAndValues& keys_and_values,
+            const Multiplier& multiplier, float scale, int64_t task, Scratch scratch) {
   const int64_t head = task / tiling.blocks();
   const DType dtype = multiplier.format().dtype;
-  const Matrix k = tiling.keys_of(launch.inputs[1], head);
-  const Matrix v = tiling.keys_of(launch.inputs[2], head);
   const QueryBlock block(tiling, launch, head, task % tiling.blocks(), scratch);
   const Panels q = multiplier.right(block.gather(launch.inputs[0], dtype, scratch).transposed(), scratch);
 
@@ -24,12 +22,12 @@ void attend(const Launch& launch, const AttentionTiling& tiling, const Multiplie
   std::fill_n(total, tiling.columns, 0.F);
 
   block.for_each_tile(scale, scratch, [&](Range keys, const vector::ScoreTile& tile, Scratch spare) {
-    const Matrix tile_k = dense_copy(k.row_block(keys), dtype, spare);
-    multiplier.multiply(tile_k, q, tile.scores, false, spare);
+    const auto [k, v] = keys_and_values.tile(head, keys, spare);
+    multiplier.multiply(k, q, tile.scores, false, spare);
     vector::fold_scores(tile, largest, total, out);
-    const Matrix tile_v = multiplier.left(dense_copy(v.row_block(keys), dtype, spare).transposed(), spare);
+    const Matrix v_by_column = multiplier.left(v.transposed(), spare);
     const Panels weights = multiplier.right_from_cache(tile.scores, spare);
-    multiplier.multiply(tile_v, weights, out, true, spare);
+    multiplier.multiply(v_by_column, weights, out, true, spare);
   });
 
   vector::normalise_columns(out, total);
@@ -40,6 +38,10 @@ void attend(const Launch& launch, const AttentionTiling& tiling, const Multiplie
 
 }  // namespace
 
+int64_t workspace_for(const ops::Attention& /*op*/, const Signature& signature) {
+  return KeysAndValues::workspace_bytes(AttentionShape(signature));
+}
+
 Kernel prepare(const ops::Attention& op, const Signature& signature, Resources& resources) {
   LOCKSTEP_CHECK(op.scale > 0, "the largest score must stay the largest when scaled by {}", op.scale);
   Multiplier& multiplier = resources.multipliers.for_attention(signature.operands.inputs[0].dtype);
@@ -49,8 +51,9 @@ Kernel prepare(const ops::Attention& op, const Signature& signature, Resources& 
     multiplier.expect({tiling.value_width, tiling.columns, keys});
   });
   return make_kernel(signature, resources.team, [op, tiling, &multiplier](const Launch& launch) {
+    const KeysAndValues keys_and_values(tiling, launch, multiplier.format().dtype);
     launch.team->run(tiling.heads() * tiling.blocks(), [&](int64_t task, Scratch scratch) {
-      attend(launch, tiling, multiplier, op.scale, task, scratch);
+      attend(launch, tiling, keys_and_values, multiplier, op.scale, task, scratch);
     });
   });
 }

@@ -13,10 +13,6 @@ int64_t tasks_per_head(const AttentionShape& shape) {
   return std::min(worthwhile, ceil_div(32, shape.heads()));
 }
 
-int64_t key_sum_bytes(const AttentionShape& shape) {
-  return shape.keys * (shape.key_width + shape.value_width) * size_of(DType::fp32);
-}
-
 class AttentionBackward {
  public:
   AttentionBackward(float scale, const Signature& signature, Multiplier& multiplier)
@@ -34,12 +30,13 @@ class AttentionBackward {
   }
 
   void operator()(const Launch& launch) const {
+    const KeysAndValues keys_and_values(tiling_, launch, multiplier_->format().dtype);
     launch.team->run(tiling_.heads() * tasks_per_head_, [&](int64_t task, Scratch scratch) {
       const int64_t head = task / tasks_per_head_;
       const KeySums sums = sums_of(launch, task);
-      std::fill_n(sums.dk.data, key_sum_bytes(tiling_), std::byte{0});
+      std::fill_n(sums.dk.data, tiling_.head_bytes(), std::byte{0});
       for (int64_t block = task % tasks_per_head_; block < tiling_.blocks(); block += tasks_per_head_) {
-        run_block(launch, head, block, sums, scratch);
+        run_block(launch, keys_and_values, head, block, sums, scratch);
       }
       if (tasks_per_head_ == 1) store_sums(launch, head, {0, tiling_.keys});
     });
@@ -57,8 +54,9 @@ class AttentionBackward {
   };
 
   KeySums sums_of(const Launch& launch, int64_t task) const {
-    const Matrix dk = Matrix::dense(launch.workspace + task * key_sum_bytes(tiling_), DType::fp32,
-                                    tiling_.keys, tiling_.key_width);
+    std::byte* start = launch.workspace + KeysAndValues::workspace_bytes(tiling_);
+    const Matrix dk =
+        Matrix::dense(start + task * tiling_.head_bytes(), DType::fp32, tiling_.keys, tiling_.key_width);
     return {dk, Matrix::dense(dk.address(dk.rows), DType::fp32, tiling_.keys, tiling_.value_width)};
   }
 
@@ -73,12 +71,10 @@ class AttentionBackward {
     vector::copy(total.dv.row_block(keys), tiling_.keys_of(launch.outputs[2], head).row_block(keys));
   }
 
-  void run_block(const Launch& launch, int64_t head, int64_t index, const KeySums& sums,
-                 Scratch scratch) const {
+  void run_block(const Launch& launch, const KeysAndValues& keys_and_values, int64_t head, int64_t index,
+                 const KeySums& sums, Scratch scratch) const {
     const Multiplier& multiplier = *multiplier_;
     const DType dtype = multiplier.format().dtype;
-    const Matrix k = tiling_.keys_of(launch.inputs[1], head);
-    const Matrix v = tiling_.keys_of(launch.inputs[2], head);
     const QueryBlock block(tiling_, launch, head, index, scratch);
     const Matrix q = block.gather(launch.inputs[0], dtype, scratch);
     const Matrix d_out = block.gather(launch.inputs[7], dtype, scratch);
@@ -95,17 +91,16 @@ class AttentionBackward {
 
     block.for_each_tile(scale_, scratch, [&](Range keys, const vector::ScoreTile& tile, Scratch spare) {
       const Matrix d_scores = spare.take_matrix(DType::fp32, keys.size(), tiling_.columns);
-      const Matrix tile_k = dense_copy(k.row_block(keys), dtype, spare);
-      multiplier.multiply(tile_k, q_by_column, tile.scores, false, spare);
-      const Matrix tile_v = dense_copy(v.row_block(keys), dtype, spare);
-      multiplier.multiply(tile_v, d_out_by_column, d_scores, false, spare);
+      const auto [k, v] = keys_and_values.tile(head, keys, spare);
+      multiplier.multiply(k, q_by_column, tile.scores, false, spare);
+      multiplier.multiply(v, d_out_by_column, d_scores, false, spare);
       vector::score_gradients(tile, log_sum_exp, expected, d_scores.at<float>(0));
 
       const Matrix probabilities = multiplier.left(tile.scores, spare);
       multiplier.multiply(probabilities, d_out_by_row, sums.dv.row_block(keys), true, spare);
       const Matrix slopes = multiplier.left(d_scores, spare);
       multiplier.multiply(slopes, q_by_row, sums.dk.row_block(keys), true, spare);
-      const Matrix k_by_column = multiplier.left(tile_k.transposed(), spare);
+      const Matrix k_by_column = multiplier.left(k.transposed(), spare);
       const Panels slopes_by_row = multiplier.right_from_cache(slopes, spare);
       multiplier.multiply(k_by_column, slopes_by_row, dq, true, spare);
     });
@@ -122,7 +117,7 @@ class AttentionBackward {
 
 int64_t workspace_for(const ops::AttentionGrad& /*op*/, const Signature& signature) {
   const AttentionShape shape(signature);
-  return shape.heads() * tasks_per_head(shape) * key_sum_bytes(shape);
+  return KeysAndValues::workspace_bytes(shape) + shape.heads() * tasks_per_head(shape) * shape.head_bytes();
 }
 
 Kernel prepare(const ops::AttentionGrad& op, const Signature& signature, Resources& resources) {

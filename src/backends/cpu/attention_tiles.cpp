@@ -96,10 +96,40 @@ QueryBlock::VisibleKeys QueryBlock::visible_keys(int64_t tile, int32_t* position
   return {piece_of(keys, round_up(seen, tiling_->key_grain), 0), unmasked};
 }
 
-Matrix dense_copy(const Matrix& matrix, DType dtype, Scratch& scratch) {
-  const Matrix copy = scratch.take_matrix(dtype, matrix.rows, matrix.columns);
-  vector::copy(matrix, copy);
-  return copy;
+int64_t KeysAndValues::workspace_bytes(const AttentionShape& shape) {
+  return shape.queries * shape.group > 128 ? round_up(shape.heads() * shape.head_bytes(), 64) : 0;
+}
+
+KeysAndValues::KeysAndValues(const AttentionTiling& tiling, const Launch& launch, DType dtype)
+    : tiling_(&tiling), launch_(&launch), dtype_(dtype) {
+  if (workspace_bytes(tiling) == 0) return;
+  constexpr int64_t task_keys = 32;
+  const int64_t pieces = ceil_div(tiling.keys, task_keys);
+  launch.team->run(tiling.batch * pieces, [&](int64_t task, Scratch) {
+    const Range keys = piece_of({0, tiling.keys}, task_keys, task % pieces);
+    const Range heads = piece_of({0, tiling.heads()}, tiling.kv_heads, task / pieces);
+    for (int64_t head = heads.begin; head < heads.end; ++head) copy(head, keys, gathered(head, keys));
+  });
+}
+
+KeysAndValues::Tile KeysAndValues::tile(int64_t head, Range keys, Scratch& scratch) const {
+  if (workspace_bytes(*tiling_) > 0) return gathered(head, keys);
+  const Tile tile{scratch.take_matrix(dtype_, keys.size(), tiling_->key_width),
+                  scratch.take_matrix(dtype_, keys.size(), tiling_->value_width)};
+  copy(head, keys, tile);
+  return tile;
+}
+
+KeysAndValues::Tile KeysAndValues::gathered(int64_t head, Range keys) const {
+  std::byte* start = launch_->workspace + head * tiling_->head_bytes();
+  const Matrix k = Matrix::dense(start, dtype_, tiling_->keys, tiling_->key_width);
+  const Matrix v = Matrix::dense(k.address(k.rows), dtype_, tiling_->keys, tiling_->value_width);
+  return {k.row_block(keys), v.row_block(keys)};
+}
+
+void KeysAndValues::copy(int64_t head, Range keys, const Tile& to) const {
+  vector::copy(tiling_->keys_of(launch_->inputs[1], head).row_block(keys), to.k);
+  vector::copy(tiling_->keys_of(launch_->inputs[2], head).row_block(keys), to.v);
 }
 
 }  // namespace lockstep::cpu

@@ -15,6 +15,8 @@ struct AttentionShape {
   explicit AttentionShape(const Signature& signature);
   /// The key-value heads of all batch entries.
   int64_t heads() const { return batch * kv_heads; }
+  /// Of one head's keys and values, in fp32.
+  int64_t head_bytes() const { return keys * (key_width + value_width) * int64_t{sizeof(float)}; }
 
   int64_t batch, queries, keys, kv_heads, group, key_width, value_width;
 };
@@ -85,7 +87,27 @@ class QueryBlock {
   int32_t latest_;
 };
 
-/// A dense copy in `scratch`. Rows of q, k and v often lie a power of two apart, and so in few cache sets.
-Matrix dense_copy(const Matrix& matrix, DType dtype, Scratch& scratch);
+/// Gives tiles of k and v, dense and in the multiplier's type. As columns of a wide matrix, a head's rows
+/// often lie a page apart, which defeats both the caches and the prefetcher. So where many blocks will read
+/// them, they are first gathered at the start of the workspace; otherwise each tile is copied when it is
+/// needed.
+class KeysAndValues {
+ public:
+  static int64_t workspace_bytes(const AttentionShape& shape);
+  KeysAndValues(const AttentionTiling& tiling, const Launch& launch, DType dtype);
+
+  struct Tile {
+    Matrix k, v;
+  };
+  Tile tile(int64_t head, Range keys, Scratch& scratch) const;
+
+ private:
+  Tile gathered(int64_t head, Range keys) const;
+  void copy(int64_t head, Range keys, const Tile& to) const;
+
+  const AttentionTiling* tiling_;
+  const Launch* launch_;
+  DType dtype_;
+};
 
 }  // namespace lockstep::cpu

@@ -63,6 +63,7 @@ int64_t workspace_for(const ops::HeadLossGrad& op, const Signature& signature);
 // attention.cpp, attention_grad.cpp
 Kernel prepare(const ops::Attention& op, const Signature& signature, Resources& resources);
 Kernel prepare(const ops::AttentionGrad& op, const Signature& signature, Resources& resources);
+int64_t workspace_for(const ops::Attention& op, const Signature& signature);
 int64_t workspace_for(const ops::AttentionGrad& op, const Signature& signature);
 
 // optimizer.cpp

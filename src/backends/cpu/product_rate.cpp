@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -15,28 +14,24 @@
 namespace lockstep::cpu {
 namespace {
 
-/// The shortest of at least three runs that together take at least `budget_seconds`.
+/// The times of at least three runs that together take at least 20 ms, the shortest first.
 template <class Work>
-double best_seconds(double budget_seconds, Work work) {
-  double best = std::numeric_limits<double>::infinity();
-  double spent = 0;
-  for (int round = 0; round < 3 || spent < budget_seconds; ++round) {
+std::vector<double> time_runs(Work work) {
+  std::vector<double> times;
+  for (double spent = 0; times.size() < 3 || spent < 0.02; spent += times.back()) {
     const auto start = std::chrono::steady_clock::now();
     work();
-    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    best = std::min(best, seconds);
-    spent += seconds;
+    times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
-  return best;
+  std::ranges::sort(times);
+  return times;
 }
-
-constexpr double seconds_per_trial = 0.02;
 
 double flops_of(const ProductShape& shape) {
   return 2 * static_cast<double>(shape.rows * shape.columns) * static_cast<double>(shape.depth);
 }
 
-/// With values near 1 that differ, because zeros draw less power and so can run at a faster clock.
+/// With varied values, because zeros draw less power and so can run at a faster clock.
 void fill_with_samples(const Matrix& matrix) {
   for (int64_t i = 0; i < matrix.rows * matrix.columns; ++i) {
     const float value = static_cast<float>(i % 251) / 127 - 1;
@@ -53,7 +48,6 @@ double cached_rate(Team& team, Multiplier& multiplier, const ProductShape& shape
   const DType dtype = multiplier.format().dtype;
   const auto repeats = static_cast<int64_t>(2e7 / flops_of(shape));
   std::vector<double> rates(static_cast<size_t>(team.threads()));
-  // Each thread keeps its own best, so a moment's interruption of one does not lower the mark.
   team.run(team.threads(), [&](int64_t task, Scratch scratch) {
     const Matrix a = scratch.take_matrix(dtype, shape.rows, shape.depth);
     const Matrix b = scratch.take_matrix(dtype, shape.depth, shape.columns);
@@ -61,9 +55,11 @@ double cached_rate(Team& team, Multiplier& multiplier, const ProductShape& shape
     fill_with_samples(a);
     fill_with_samples(b);
     const Panels packed = multiplier.right(b, scratch);
-    const double seconds = best_seconds(seconds_per_trial, [&] {
+    const std::vector<double> times = time_runs([&] {
       for (int64_t i = 0; i < repeats; ++i) multiplier.multiply(a, packed, c, false, scratch);
     });
+    // Not the very best, which may be from before a thread that shares this core had started.
+    const double seconds = times[times.size() / 8];
     rates[static_cast<size_t>(task)] = flops_of(shape) * static_cast<double>(repeats) / seconds;
   });
   return std::accumulate(rates.begin(), rates.end(), 0.0);
@@ -89,7 +85,7 @@ class ProductTimer {
 
   double seconds(const Matrix& c, const Matrix& a, const Matrix& b) {
     const TiledProduct tiled(team_, multipliers_.for_layers(a.dtype), {c.rows, c.columns, a.columns});
-    const double ours = best_seconds(seconds_per_trial, [&] { tiled.set(c, a, b); });
+    const double ours = time_runs([&] { tiled.set(c, a, b); }).front();
     omp_set_num_threads(team_.threads());
     const double theirs = onednn_seconds(c, a, b);
     omp_set_num_threads(1);
@@ -110,10 +106,11 @@ class ProductTimer {
     };
     const auto time = [&](const dnnl::memory& right) {
       const dnnl::matmul product(plan_with(right.get_desc()));
-      return best_seconds(seconds_per_trial, [&] {
+      const auto multiply = [&] {
         product.execute(stream_, {{DNNL_ARG_SRC, left}, {DNNL_ARG_WEIGHTS, right}, {DNNL_ARG_DST, result}});
         stream_.wait();
-      });
+      };
+      return time_runs(multiply).front();
     };
     dnnl::memory plain = wrap(b);
     const dnnl::memory::desc chosen =
@@ -136,7 +133,7 @@ double peak_flops(DType dtype, int threads) {
   Team team(threads);
   Multipliers multipliers = Multipliers::for_this_machine(threads);
   Multiplier& chosen = multipliers.for_layers(dtype);
-  const double own = cached_rate(team, multipliers.own, {12, 64, 96});
+  const double own = cached_rate(team, multipliers.own, {24, 64, 96});
   return std::max(own, cached_rate(team, chosen, {96, 128, 256}));
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
+#include <thread>
 #include <vector>
 
 #include "backends/cpu/matrix.hpp"
@@ -39,6 +42,9 @@ class Scratch {
 };
 
 /// A device's threads, of which the one that made it is the first.
+///
+/// Unlike an OpenMP region, a run waits only for the threads that have joined it. One that the system has
+/// set aside therefore delays nothing, where at a barrier it would cost every op a time slice.
 class Team {
  public:
   explicit Team(int threads);
@@ -72,10 +78,25 @@ class Team {
   };
 
   void run_erased(int64_t tasks, const void* task, Call call);
+  void work(int thread);
+  void assist(int thread, const std::stop_token& stop);
 
-  std::vector<Queue> queues_;
   std::shared_ptr<void> pages_;
   std::byte* scratch_;
+
+  // The current run. Assistants read it only while it is open and they are counted as joined.
+  std::vector<Queue> queues_;
+  int owners_ = 0;
+  const void* task_ = nullptr;
+  Call call_ = nullptr;
+
+  alignas(64) std::atomic<int64_t> runs_ = 0;
+  std::atomic<bool> open_ = false;
+  std::atomic<int> joined_ = 0;
+  std::atomic<int> asleep_ = 0;
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  std::vector<std::jthread> assistants_;  // Last, so that they end first.
 };
 
 }  // namespace lockstep::cpu

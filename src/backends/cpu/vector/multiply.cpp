@@ -12,41 +12,44 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::vector::HWY_NAMESPACE {
 namespace {
 
-// A block of sums stays in registers: 24 of AVX-512's 32, or 12 of the 16 that others have.
-constexpr size_t panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+// A block of sums stays in registers, beside one element of `a` for each row and one vector of `b`: 31 of
+// AVX-512's 32 registers, or all of AVX2's 16. There, 3 x 4 needs fewer loads than the usual 6 x 2, which
+// counts when two hardware threads share a core.
+constexpr size_t block_rows = HWY_TARGET == HWY_AVX3 ? 6 : 3;
+constexpr size_t panel_vectors = 4;
 constexpr int64_t panel_columns = static_cast<int64_t>(panel_vectors) * lanes;
+static_assert(strip_rows % block_rows == 0);
 
 std::string_view target_name() { return hwy::TargetName(HWY_TARGET); }
 int64_t panel_width() { return panel_columns; }
 
-/// A strip of `a` times one panel.
-template <size_t Rows, size_t Vectors>
+/// With `Unit`, `a` is read along its rows and the panel is packed, so every step is a constant.
+template <size_t Rows, size_t Vectors, bool Unit>
 HWY_INLINE void multiply_block(const Matrix& a, const float* panel, int64_t panel_row_stride, float* c,
                                int64_t c_stride, bool adds) {
   std::array<std::array<Floats, Vectors>, Rows> sums;
-  std::array<const float*, Rows> a_rows;
 #pragma GCC unroll 8
   for (size_t i = 0; i < Rows; ++i) {
-    a_rows[i] = a.at<float>(static_cast<int64_t>(i));
 #pragma GCC unroll 8
     for (size_t j = 0; j < Vectors; ++j) {
       sums[i][j] = hn::Zero(floats);
-      __builtin_prefetch(c + static_cast<int64_t>(i) * c_stride + j * lanes);
+      if (j * lanes % 16 == 0) __builtin_prefetch(c + static_cast<int64_t>(i) * c_stride + j * lanes);
     }
   }
-  const int64_t step = a.column_stride;
-  const float* const end = panel + a.columns * panel_row_stride;
-#pragma GCC unroll 2
-  for (int64_t offset = 0; panel != end; panel += panel_row_stride, offset += step) {
-    std::array<Floats, Vectors> b;
+  const float* column = a.at<float>(0);
+#pragma GCC unroll 4
+  for (int64_t left = a.columns; left > 0; --left) {
+    std::array<Floats, Rows> factors;
 #pragma GCC unroll 8
-    for (size_t j = 0; j < Vectors; ++j) b[j] = load(floats, panel + j * lanes);
+    for (size_t i = 0; i < Rows; ++i) factors[i] = splat(column[static_cast<int64_t>(i) * a.row_stride]);
 #pragma GCC unroll 8
-    for (size_t i = 0; i < Rows; ++i) {
-      const Floats factor = splat(a_rows[i][offset]);
+    for (size_t j = 0; j < Vectors; ++j) {
+      const Floats b = load(floats, panel + j * lanes);
 #pragma GCC unroll 8
-      for (size_t j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(factor, b[j], sums[i][j]);
+      for (size_t i = 0; i < Rows; ++i) sums[i][j] = hn::MulAdd(factors[i], b, sums[i][j]);
     }
+    column += Unit ? 1 : a.column_stride;
+    panel += Unit ? panel_columns : panel_row_stride;
   }
 #pragma GCC unroll 8
   for (size_t i = 0; i < Rows; ++i, c += c_stride) {
@@ -57,54 +60,66 @@ HWY_INLINE void multiply_block(const Matrix& a, const float* panel, int64_t pane
   }
 }
 
-template <size_t Rows, size_t Vectors>
-HWY_NOINLINE void multiply_panels(const Matrix a, const Panels b, const Matrix c, int64_t panels, bool adds) {
-  for (int64_t panel = 0; panel < panels; ++panel) {
-    multiply_block<Rows, Vectors>(a, reinterpret_cast<const float*>(b.data) + panel * b.panel_stride,
-                                  b.row_stride, c.at<float>(0) + panel * panel_columns, c.row_stride, adds);
+/// `c` is whole blocks. Rows of `a` stay in the first-level cache while the panels stream past them.
+template <size_t Rows, size_t Vectors, bool Unit = false>
+HWY_NOINLINE void multiply_blocks(const Matrix a, const Panels b, const Matrix c, bool adds) {
+  for (int64_t row = 0; row < c.rows; row += int64_t{Rows}) {
+    const Matrix strip{a.address(row), DType::fp32, Rows, a.columns, a.row_stride, a.column_stride};
+    const auto* panel = reinterpret_cast<const float*>(b.data);
+    for (int64_t column = 0; column < c.columns; column += panel_columns) {
+      multiply_block<Rows, Vectors, Unit>(strip, panel + column / panel_columns * b.panel_stride,
+                                          b.row_stride, c.at<float>(row) + column, c.row_stride, adds);
+    }
   }
 }
 
-/// The strip stays in the first-level cache while the panels stream past it from the second.
+/// The last columns, where they fill neither a panel nor half of one.
 template <size_t Rows>
-void multiply_strip(const Matrix& a, Panels b, const Matrix& c, bool adds) {
-  if constexpr (Rows > 1) {
-    if (a.rows < int64_t{Rows}) {
-      multiply_strip<Rows - 1>(a, b, c, adds);
-      return;
-    }
-  }
-  const int64_t whole_panels = b.columns / panel_columns;
-  multiply_panels<Rows, panel_vectors>(a, b, c, whole_panels, adds);
-
-  const Matrix rest = c.column_block({whole_panels * panel_columns, b.columns});
-  if (rest.columns == 0) return;
-  b.data += whole_panels * b.panel_stride * int64_t{sizeof(float)};
-  if (rest.columns == panel_columns / 2) {
-    multiply_panels<Rows, panel_vectors / 2>(a, b, rest, 1, adds);
-    return;
-  }
+void multiply_ragged(const Matrix& a, const Panels& b, const Matrix& c, bool adds) {
   std::array<float, Rows * panel_columns> padded;
   const Matrix sums =
       Matrix::dense(reinterpret_cast<std::byte*>(padded.data()), DType::fp32, Rows, panel_columns);
-  if (rest.columns < panel_columns / 2) {
-    multiply_panels<Rows, panel_vectors / 2>(a, b, sums, 1, false);
-  } else {
-    multiply_panels<Rows, panel_vectors>(a, b, sums, 1, false);
-  }
-  for (int64_t row = 0; row < rest.rows; ++row) {
-    for (int64_t column = 0; column < rest.columns; ++column) {
-      float& result = *rest.at<float>(row, column);
-      result = adds ? result + *sums.at<float>(row, column) : *sums.at<float>(row, column);
+  const auto multiply_panel = c.columns < panel_columns / 2 ? multiply_blocks<Rows, panel_vectors / 2>
+                                                            : multiply_blocks<Rows, panel_vectors>;
+  for (int64_t first = 0; first < c.rows; first += sums.rows) {
+    multiply_panel(a.row_block({first, first + sums.rows}), b, sums, false);
+    for (int64_t row = 0; row < sums.rows; ++row) {
+      for (int64_t column = 0; column < c.columns; ++column) {
+        float& result = *c.at<float>(first + row, column);
+        result = adds ? result + *sums.at<float>(row, column) : *sums.at<float>(row, column);
+      }
     }
+  }
+}
+
+/// In blocks of `Rows` as far as they go, and then in lower ones.
+template <size_t Rows>
+void multiply_rows(const Matrix& a, const Panels& b, const Matrix& c, bool adds) {
+  const int64_t rows = c.rows - c.rows % int64_t{Rows};
+  const int64_t panels = c.columns / panel_columns;
+  if (rows > 0) {
+    const bool unit = a.column_stride == 1 && b.row_stride == panel_columns;
+    const auto multiply_whole = unit ? multiply_blocks < Rows, panel_vectors,
+               Rows == block_rows >  : multiply_blocks<Rows, panel_vectors>;
+    multiply_whole(a, b, c.block({0, rows}, {0, panels * panel_columns}), adds);
+
+    const Matrix rest = c.block({0, rows}, {panels * panel_columns, c.columns});
+    Panels last = b;
+    last.data += panels * b.panel_stride * int64_t{sizeof(float)};
+    if (rest.columns == panel_columns / 2) {
+      multiply_blocks<Rows, panel_vectors / 2>(a, last, rest, adds);
+    } else if (rest.columns > 0) {
+      multiply_ragged<Rows>(a, last, rest, adds);
+    }
+  }
+  if constexpr (Rows > 1) {
+    if (rows < c.rows)
+      multiply_rows<Rows - 1>(a.row_block({rows, c.rows}), b, c.row_block({rows, c.rows}), adds);
   }
 }
 
 void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds) {
-  for (int64_t row = 0; row < a.rows; row += strip_rows) {
-    const Range strip{row, std::min(row + strip_rows, a.rows)};
-    multiply_strip<strip_rows>(a.row_block(strip), b, c.row_block(strip), adds);
-  }
+  multiply_rows<block_rows>(a, b, c, adds);
 }
 
 template <class Element>

@@ -11,7 +11,7 @@ std::string_view target_name();
 
 /// The columns in a panel. multiply() reads a last, narrower one to half of this width or to all of it.
 int64_t panel_width();
-/// The rows that multiply() works on at once.
+/// multiply() is fastest on a multiple of this many rows.
 inline constexpr int64_t strip_rows = 6;
 
 /// c = a * b, or c += a * b, all in fp32. `a` may have any strides. Each element is summed in the order of
