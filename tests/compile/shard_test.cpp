@@ -1,0 +1,125 @@
+#include "compile/shard.hpp"
+
+#include <gmock/gmock.h>
+
+#include <map>
+#include <set>
+
+#include "graph/differentiate.hpp"
+#include "support/small_llama.hpp"
+
+namespace lockstep {
+namespace {
+
+using ::testing::ElementsAre;
+
+TEST(Mesh, PlacesTheFirstAxisInnermost) {
+  const Mesh mesh({{Axis::tp, 2}, {Axis::pp, 3}, {Axis::dp, 2}});
+  EXPECT_EQ(mesh.ranks(), 12);
+  EXPECT_THAT(mesh.group(9, mesh.along("tp", {Axis::tp})), ElementsAre(8, 9));
+  EXPECT_THAT(mesh.group(9, mesh.along("pp", {Axis::pp})), ElementsAre(7, 9, 11));
+  EXPECT_THAT(mesh.group(9, mesh.along("dp", {Axis::dp})), ElementsAre(3, 9));
+  EXPECT_THAT(mesh.group(9, mesh.along("cp", {Axis::cp})), ElementsAre(9));
+}
+
+TEST(Mesh, FactorsAxesThatAreNotNeighboursAcrossTheirEdges) {
+  const Mesh mesh({{Axis::cp, 3}, {Axis::pp, 2}, {Axis::dp, 2}});
+  const SubAxis tokens = mesh.along("tokens", {Axis::cp, Axis::dp});
+  EXPECT_THAT(mesh.group(4, tokens), ElementsAre(3, 4, 5, 9, 10, 11));
+  EXPECT_THAT(mesh.group(5, tokens.inner("ep", 2)), ElementsAre(5, 9));
+  EXPECT_THAT(mesh.group(9, tokens.outer("replicas", 2)), ElementsAre(4, 9, 11));
+  for (const SubAxis& axis : {tokens, tokens.inner("ep", 2), tokens.outer("replicas", 2)}) {
+    for (int64_t rank = 0; rank < mesh.ranks(); ++rank) {
+      EXPECT_EQ(mesh.group(rank, axis)[static_cast<size_t>(mesh.coordinate(rank, axis))], rank);
+    }
+  }
+}
+
+TEST(Distribution, MapsHeldElementsToRunsOfTheWholeTensor) {
+  const Shape shape{{Dim::kv_heads, 4}, {Dim::seq, 8}, {Dim::hidden, 3}};
+  const Distribution zigzag{shape, {}, {{{1, 3}}, {{0, 2}, {6, 8}}, {{0, 3}}}};
+  std::vector<Range> runs;
+  for (int64_t local = 1; local < zigzag.held_elements(); local += runs.back().size()) {
+    runs.push_back(zigzag.logical_run(local));
+  }
+  EXPECT_THAT(runs, ElementsAre(Range{25, 30}, Range{42, 48}, Range{48, 54}, Range{66, 72}));
+  EXPECT_EQ((Distribution{shape, {}, {{{0, 4}}, {{0, 8}}, {{0, 3}}}}.logical_run(29)), (Range{29, 96}));
+}
+
+struct Sharded : ShardedGraph {
+  Sharded(const Llama& model, const Mesh& mesh, const std::vector<Division>& divisions, int64_t rank = 0)
+      : ShardedGraph(shard(differentiate(build_graph(model, {Workload::Goal::loss, DType::fp32, 4, 6, 6})),
+                           mesh, divisions, rank)) {}
+
+  const Distribution& of(std::string_view name, Role role) const {
+    const auto matches = [&](const Value& value) { return value.name == name && value.role == role; };
+    return distributions.at(
+        static_cast<size_t>(std::ranges::find_if(graph.values, matches) - graph.values.begin()));
+  }
+
+  /// How many of each collective a section needs in a phase.
+  std::map<std::string_view, int> collectives(size_t section, Phase phase) const {
+    std::map<std::string_view, int> counts;
+    for (const Node& node : graph.nodes) {
+      const auto* reshard = node.op.as<ops::Reshard>();
+      if (reshard && node.section == section && node.phase == phase) ++counts[reshard->collective()];
+    }
+    return counts;
+  }
+};
+
+TEST(Shard, DerivesThatDataParallelismOwesEveryGradientAndTheLossASum) {
+  const Mesh mesh({{Axis::dp, 2}});
+  const Sharded sharded(testing::small_llama(2, true, true), mesh,
+                        {{mesh.along("dp", {Axis::dp}), {Dim::batch}}}, 1);
+  EXPECT_EQ(sharded.of("tokens", Role::input).held[0], (Indices{{2, 4}}));
+  for (ValueId id = 0; const Value& value : sharded.graph.values) {
+    Placement expected =
+        value.type.shape.has(Dim::batch) ? Placement::split(Dim::batch) : Placement::partial();
+    if (value.role == Role::parameter || value.role == Role::state) expected = Placement::replicated();
+    EXPECT_THAT(sharded.distributions[id++].placements, ElementsAre(expected)) << value.name;
+  }
+  for (const Node& node : sharded.graph.nodes) EXPECT_NE(node.op.name(), "reshard");
+}
+
+// No run uses these divisions yet. They show that the ops' rules alone lead to the textbook's collectives.
+
+TEST(Shard, DerivesTwoAllReducesALayerInEachDirectionFromSplitWeights) {
+  const Mesh mesh({{Axis::tp, 2}});
+  const Sharded sharded(testing::small_llama(), mesh,
+                        {{mesh.along("tp", {Axis::tp}), {Dim::kv_heads, Dim::ffn}}});
+  const std::map<std::string_view, int> two_all_reduces{{"all_reduce", 2}};
+  EXPECT_EQ(sharded.collectives(1, Phase::forward), two_all_reduces);
+  EXPECT_EQ(sharded.collectives(1, Phase::backward), two_all_reduces);
+  EXPECT_TRUE(sharded.collectives(1, Phase::weights).empty());
+  for (const Value& value : sharded.graph.values) {
+    if (value.role != Role::parameter) continue;
+    EXPECT_EQ(sharded.of(value.name, Role::gradient).placements,
+              sharded.of(value.name, Role::parameter).placements);
+  }
+}
+
+TEST(Shard, DerivesTheSumThatCopiedKeyValueHeadsNeedAndCountsARowBiasOnce) {
+  const Mesh mesh({{Axis::tp, 6}});
+  const SubAxis tp = mesh.along("tp", {Axis::tp});
+  const Sharded sharded(
+      testing::small_llama(1, false, true), mesh,
+      {{tp.outer("shards", 3), {Dim::kv_heads, Dim::ffn}}, {tp.inner("copies", 3), {Dim::group, Dim::ffn}}},
+      5);
+  const Placement heads = Placement::split(Dim::kv_heads);
+  EXPECT_THAT(sharded.of("layers.0.key.weight", Role::parameter).placements,
+              ElementsAre(heads, Placement::replicated()));
+  EXPECT_THAT(sharded.of("layers.0.key.weight", Role::gradient).placements,
+              ElementsAre(heads, Placement::partial()));
+  EXPECT_THAT(sharded.of("layers.0.value.bias", Role::gradient).placements,
+              ElementsAre(heads, Placement::partial()));
+  EXPECT_THAT(sharded.of("layers.0.query.weight", Role::gradient).placements,
+              ElementsAre(heads, Placement::split(Dim::group)));
+  EXPECT_EQ(sharded.of("layers.0.up.weight", Role::parameter).held[0], (Indices{{12, 14}}))
+      << "the last third of 7 to 14";
+  EXPECT_EQ(sharded.collectives(1, Phase::forward).at("local"), 4)
+      << "two biases become partial, on two axes";
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,216 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <functional>
+#include <map>
+#include <set>
+
+#include "backends/reference/reference.hpp"
+#include "base/random.hpp"
+#include "graph/differentiate.hpp"
+#include "support/small_llama.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Runs a graph node by node on the reference kernels, each value in memory of its own. No pass of the
+/// compiler takes part, so a wrong gradient here is the op's.
+class Interpreter {
+ public:
+  explicit Interpreter(Graph graph) : graph_(std::move(graph)) {
+    for (const Value& value : graph_.values) {
+      memory_.emplace_back(static_cast<size_t>(value.type.bytes()) / sizeof(double) + 1);
+      const RandomStream random(1, value.name);
+      if (value.role == Role::parameter) random.fill_normal(0, 0.6F, as<float>(memory_.size() - 1));
+      if (value.role != Role::input) continue;
+      for (int64_t i = 0; int32_t& id : as<int32_t>(memory_.size() - 1)) {
+        // Some tokens repeat, and every fourth target is masked.
+        const bool masked = value.name == port::targets && i % 4 == 3;
+        const auto token = masked ? -1 : static_cast<int32_t>(random.bits(static_cast<uint64_t>(i)) % 7);
+        id = value.name == port::positions ? static_cast<int32_t>(i % value.type.shape[Dim::seq]) : token;
+        ++i;
+      }
+    }
+  }
+
+  double loss() {
+    as<double>(find(port::loss, Role::total))[0] = 0;
+    for (const Node& node : graph_.nodes) {
+      const Signature signature{node.op, graph_.types_of(node).map(TensorLayout::dense)};
+      const auto addresses = node.operands.map([&](ValueId id) { return bytes_of(memory_[id]); });
+      std::vector<double> workspace(static_cast<size_t>(reference::workspace_bytes(signature)) /
+                                    sizeof(double));
+      reference::prepare(signature)(
+          {addresses.inputs, addresses.outputs, addresses.updates, bytes_of(workspace)});
+    }
+    return as<double>(find(port::loss, Role::total))[0];
+  }
+
+  std::span<float> floats(std::string_view name, Role role) { return as<float>(find(name, role)); }
+
+ private:
+  static std::byte* bytes_of(std::vector<double>& memory) {
+    return reinterpret_cast<std::byte*>(memory.data());
+  }
+
+  template <class T>
+  std::span<T> as(ValueId id) {
+    return {reinterpret_cast<T*>(memory_[id].data()),
+            static_cast<size_t>(graph_.values[id].type.shape.elements())};
+  }
+
+  ValueId find(std::string_view name, Role role) const {
+    const auto matches = [&](const Value& value) { return value.name == name && value.role == role; };
+    return static_cast<ValueId>(std::ranges::find_if(graph_.values, matches) - graph_.values.begin());
+  }
+
+  Graph graph_;
+  std::vector<std::vector<double>> memory_;
+};
+
+constexpr Extent hidden{Dim::hidden, 5};
+const Workload odd_workload{Workload::Goal::loss, DType::fp32, 2, 5, 5};
+
+/// Some ops between an embedding and a head, which turn their inputs' gradients into parameters'.
+Graph around(const std::function<ValueId(Decoder&, ValueId)>& middle, bool tied = false) {
+  Decoder net(odd_workload, 1);
+  net.begin_section("all");
+  const ValueId table = net.matrix("table", {{Dim::vocab, 7}, hidden});
+  const ValueId x = middle(net, net.embed(table, -1));
+  net.head(x, tied ? table : net.matrix("head", {{Dim::vocab, 7}, hidden}));
+  return std::move(net).finish();
+}
+
+ValueId back_to_hidden(Decoder& net, ValueId x) { return net.linear(x, {"back", {hidden}}, false); }
+
+ValueId grouped_attention(Decoder& net, ValueId x) {
+  const Extent kv_heads{Dim::kv_heads, 2};
+  const auto qkv = net.linears(x,
+                               {{"q", {kv_heads, {Dim::group, 3}, {Dim::head_dim, 3}}},
+                                {"k", {kv_heads, {Dim::head_dim, 3}}},
+                                {"v", {kv_heads, {Dim::head_dim, 5}}}},
+                               false);
+  return back_to_hidden(net, net.attention(qkv[0], qkv[1], qkv[2], 0.7F));
+}
+
+const std::map<std::string, Graph>& gradient_cases() {
+  static const std::map<std::string, Graph> cases{
+      {"embedding_and_head", around([](Decoder&, ValueId x) { return x; })},
+      {"tied_head", around([](Decoder&, ValueId x) { return x; }, true)},
+      {"linear_with_bias", around([](Decoder& net, ValueId x) {
+         return net.linear(net.linear(x, {"up", {{Dim::ffn, 3}}}, true), {"down", {hidden}}, true);
+       })},
+      {"add_of_a_value_used_thrice",
+       around([](Decoder& net, ValueId x) { return net.add(net.add(x, x), x); })},
+      {"norm", around([](Decoder& net, ValueId x) { return net.rms_norm("norm", x, 0.1F); })},
+      {"norm_beside_a_residual",
+       around([](Decoder& net, ValueId x) { return net.add(x, net.rms_norm("norm", x, 0.1F)); })},
+      {"add_and_norm", around([](Decoder& net, ValueId x) {
+         const auto [sum, normed] = net.add_rms_norm("first", x, net.rms_norm("branch", x, 0.1F), 0.1F);
+         return net.add_rms_norm("second", sum, normed, 0.1F).normed;
+       })},
+      {"rotary", around([](Decoder& net, ValueId x) {
+         const ValueId heads = net.linear(x, {"heads", {{Dim::kv_heads, 3}, {Dim::head_dim, 6}}}, false);
+         return back_to_hidden(net, net.rotary(heads, net.rotary_table({1, 0.3, 0.01})));
+       })},
+      {"attention", around(grouped_attention)},
+      {"gated_activation", around([](Decoder& net, ValueId x) {
+         const auto gate_up = net.linears(x, {{"gate", {{Dim::ffn, 7}}}, {"up", {{Dim::ffn, 7}}}}, true);
+         return back_to_hidden(net, net.gated_activation(gate_up[0], gate_up[1]));
+       })},
+      {"llama", build_graph(testing::small_llama(1, true, true), odd_workload)}};
+  return cases;
+}
+
+class Gradient : public ::testing::TestWithParam<std::pair<const std::string, Graph>> {};
+
+TEST_P(Gradient, AgreesWithFiniteDifferences) {
+  const Graph& graph = GetParam().second;
+  Interpreter forward(graph);
+  Interpreter backward(differentiate(graph));
+  EXPECT_DOUBLE_EQ(backward.loss(), forward.loss());
+
+  for (const Value& value : graph.values) {
+    if (value.role != Role::parameter) continue;
+    const std::span<const float> gradient = backward.floats(value.name, Role::gradient);
+    const std::span<float> weights = forward.floats(value.name, Role::parameter);
+    double largest = 0;
+    for (const float element : gradient) largest = std::max<double>(largest, std::abs(element));
+    for (size_t i = 0; i < weights.size(); i += 1 + weights.size() / 24) {
+      const auto loss_at = [&, start = weights[i]](float change) {
+        weights[i] = start + change;
+        const double loss = forward.loss();
+        weights[i] = start;
+        return loss;
+      };
+      // Fourth order, so that the step can be large beside fp32's rounding.
+      constexpr float h = 1.0F / 128;
+      const double slope = (8 * (loss_at(h) - loss_at(-h)) - (loss_at(2 * h) - loss_at(-2 * h))) / (12 * h);
+      EXPECT_NEAR(gradient[i], slope, 1e-3 * largest + 1e-3) << value.name << "[" << i << "]";
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, Gradient, ::testing::ValuesIn(gradient_cases()),
+                         [](const auto& named) { return named.param.first; });
+
+template <class... Kinds>
+std::set<std::string_view> differentiable_ops(const std::variant<Kinds...>* /*unused*/) {
+  std::set<std::string_view> names{
+      (std::same_as<decltype(&Kinds::differentiate), decltype(&OpRules::differentiate)> ? ""
+                                                                                        : Kinds::name)...};
+  names.erase("");
+  return names;
+}
+
+TEST(GradientCases, CoverEveryOpThatHasAGradient) {
+  std::set<std::string_view> covered;
+  for (const auto& [name, graph] : gradient_cases()) {
+    for (const Node& node : graph.nodes) covered.insert(node.op.name());
+  }
+  EXPECT_THAT(covered, ::testing::IsSupersetOf(differentiable_ops(static_cast<Op::Variant*>(nullptr))));
+}
+
+TEST(Differentiate, GivesThePaddingRowNoGradientFromTheLookup) {
+  const auto row_norms = [](int64_t padding_token) {
+    Llama model = testing::small_llama(1);
+    model.padding_token = padding_token;
+    Interpreter backward(differentiate(build_graph(model, odd_workload)));
+    backward.loss();
+    std::vector<float> norms(static_cast<size_t>(model.vocab));
+    for (int64_t i = 0; const float g : backward.floats("embedding.tokens.weight", Role::gradient)) {
+      norms[static_cast<size_t>(i++ / model.hidden)] += g * g;
+    }
+    return norms;
+  };
+  std::vector<float> expected = row_norms(-1);
+  const auto used = std::ranges::max_element(expected);
+  ASSERT_GT(std::exchange(*used, 0), 0);
+  EXPECT_EQ(row_norms(used - expected.begin()), expected);
+}
+
+TEST(Differentiate, LeavesTheWeightsProductsToWAndFormsTheLogitsOnce) {
+  std::map<std::string_view, std::set<Phase>> phases;
+  for (const Node& node : differentiate(build_graph(testing::small_llama(), odd_workload)).nodes) {
+    phases[node.op.name()].insert(node.phase);
+  }
+  EXPECT_EQ(phases["linear_input_grad"], std::set{Phase::backward});
+  EXPECT_EQ(phases["linear_weight_grad"], std::set{Phase::weights});
+  EXPECT_EQ(phases["head_loss_grad"], std::set{Phase::backward});
+  EXPECT_FALSE(phases.contains("head_loss"));
+  EXPECT_EQ(phases["add"], std::set{Phase::forward}) << "the norms should absorb the residual's gradient";
+}
+
+TEST(Cost, IsSixFlopsAMatrixWeightAndHalfOfAttention) {
+  const Llama m = testing::small_llama(3);
+  const Graph graph = differentiate(build_graph(m, odd_workload));
+  double flops = 0;
+  for (const Node& node : graph.nodes) flops += node.op.cost(graph.types_of(node)).flops;
+  const int64_t matrices =
+      m.hidden * (m.layers * (2 * (m.heads + m.kv_heads) * m.head_dim + 3 * m.ffn) + m.vocab);
+  const int64_t attention = m.layers * m.heads * m.head_dim * odd_workload.seq;
+  EXPECT_EQ(flops, odd_workload.batch * odd_workload.seq * 6 * (matrices + attention));
+}
+
+}  // namespace
+}  // namespace lockstep
