@@ -35,7 +35,9 @@ int64_t size_of(DType dtype) {
     case DType::fp16: return 2;
     case DType::fp32:
     case DType::int32: return 4;
-    case DType::fp64: return 8;
+    case DType::fp64:
+    case DType::int64:
+    case DType::fixed64: return 8;
   }
   LOCKSTEP_UNREACHABLE("unknown dtype");
 }
@@ -47,6 +49,8 @@ std::string_view name_of(DType dtype) {
     case DType::fp16: return "fp16";
     case DType::fp64: return "fp64";
     case DType::int32: return "int32";
+    case DType::int64: return "int64";
+    case DType::fixed64: return "fixed64";
   }
   LOCKSTEP_UNREACHABLE("unknown dtype");
 }

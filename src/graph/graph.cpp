@@ -68,6 +68,7 @@ std::string_view name_of(Phase phase) {
   switch (phase) {
     case Phase::setup: return "setup";
     case Phase::forward: return "F";
+    case Phase::recompute: return "R";
     case Phase::backward: return "B";
     case Phase::weights: return "W";
   }

@@ -37,10 +37,11 @@ struct Value {
 };
 
 enum class Phase : uint8_t {
-  setup,     ///< Once, before the first step.
-  forward,   ///< F
-  backward,  ///< B: the gradients that earlier sections wait for.
-  weights,   ///< W: the weights' gradients, which only the optimizer waits for.
+  setup,      ///< Once, before the first step.
+  forward,    ///< F
+  recompute,  ///< R: parts of F again, for B and W to read.
+  backward,   ///< B: the gradients that earlier sections wait for.
+  weights,    ///< W: the weights' gradients, which only the optimizer waits for.
 };
 
 struct Node {

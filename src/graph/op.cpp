@@ -33,6 +33,10 @@ Storage Op::storage() const {
   return visit([](const auto& op) { return op.storage(); });
 }
 
+bool Op::cheap_to_repeat() const {
+  return visit([]<class Kind>(const Kind&) { return Kind::cheap_to_repeat; });
+}
+
 bool Op::operator==(const Op& other) const {
   return visit([&]<class Kind>(const Kind& op) {
     // Blocks with equal ops share their code, so an op's attributes must take part in the comparison.

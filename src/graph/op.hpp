@@ -7,8 +7,10 @@
 #include "graph/ops/activation.hpp"
 #include "graph/ops/attention.hpp"
 #include "graph/ops/embedding.hpp"
+#include "graph/ops/exact.hpp"
 #include "graph/ops/head_loss.hpp"
 #include "graph/ops/linear.hpp"
+#include "graph/ops/materialized_attention.hpp"
 #include "graph/ops/norm.hpp"
 #include "graph/ops/optimizer.hpp"
 #include "graph/ops/reshard.hpp"
@@ -25,7 +27,9 @@ class Op {
                    ops::RmsNormGrad, ops::Linear, ops::LinearInputGrad, ops::LinearWeightGrad,
                    ops::RotaryTable, ops::Rotary, ops::Attention, ops::AttentionGrad, ops::CacheWrite,
                    ops::GatedActivation, ops::GatedActivationGrad, ops::HeadLoss, ops::HeadLossGrad,
-                   ops::SquaredNorm, ops::Sgd, ops::AdamW, ops::Reshard>;
+                   ops::SquaredNorm, ops::Sgd, ops::AdamW, ops::Scores, ops::ScoresGrad, ops::Mix,
+                   ops::MixGrad, ops::AccumulateExactly, ops::SumSquaresExactly, ops::RoundSquares,
+                   ops::Reshard>;
 
   template <std::derived_from<OpRules> Kind>
   Op(Kind op) : variant_(std::move(op)) {}
@@ -50,6 +54,7 @@ class Op {
   void differentiate(Backward& backward) const;
   Placements place(const Types& types, std::span<const Placement> arriving) const;
   Storage storage() const;
+  bool cheap_to_repeat() const;
 
   bool operator==(const Op& other) const;
 

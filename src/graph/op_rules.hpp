@@ -52,6 +52,8 @@ struct OpRules {
     return all_replicated(types);
   }
   Storage storage() const { return {}; }
+  /// Whether selective recomputation runs it again, and does not keep its outputs.
+  static constexpr bool cheap_to_repeat = false;
 
   bool operator==(const OpRules&) const = default;
 };

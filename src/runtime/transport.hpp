@@ -15,26 +15,61 @@ class PeerFailure : public std::runtime_error {
   PeerFailure() : std::runtime_error("another rank failed") {}
 };
 
-/// One rank's end of a group. Every member makes the same calls in the same order, one at a time.
+struct Send {
+  int64_t to;
+  std::span<const std::byte> data;
+};
+
+struct Receive {
+  int64_t from;
+  std::span<std::byte> data;
+};
+
+/// Where each member's shard starts, in bytes, and last where the whole ends. Shards may be uneven or empty.
+using Bounds = std::span<const int64_t>;
+
+/// One rank's end of a group, whose members count from 0. Every member makes the same collective calls in
+/// the same order. A call returns when this member's part is done, and allocates nothing.
+///
+/// Sums are of fp32, fp64, bf16, int64 or fixed64. Every member gets the same bits, and so does every repeat.
 class Communicator {
  public:
   virtual ~Communicator() = default;
-  /// Sums in place. Every member gets the same bits, and so does every repeat.
-  virtual void all_reduce(DType dtype, std::span<std::byte> data) = 0;
+  virtual int64_t member() const = 0;
+  virtual int64_t members() const = 0;
+
+  /// Transfers that advance together. Those between two members pair in order, and a send may block until
+  /// it is received.
+  virtual void exchange(std::span<const Send> sends, std::span<const Receive> receives) = 0;
+
   virtual void barrier() = 0;
+  virtual void broadcast(std::span<std::byte> data, int64_t root) = 0;
+  /// Only the root's `data` changes.
+  virtual void reduce(DType dtype, std::span<std::byte> data, int64_t root) = 0;
+  virtual void all_reduce(DType dtype, std::span<std::byte> data) = 0;
+  /// `shard` may be this member's part of `whole`, and the rest of that may be overwritten.
+  virtual void reduce_scatter(DType dtype, std::byte* whole, Bounds bounds, std::byte* shard) = 0;
+  /// `shard` may be this member's part of `whole`.
+  virtual void all_gather(const std::byte* shard, std::byte* whole, Bounds bounds) = 0;
+  /// Shard i of `sent` goes to member i, and shard i of `received` comes from it.
+  virtual void all_to_all(const std::byte* sent, Bounds sent_bounds, std::byte* received,
+                          Bounds received_bounds) = 0;
 };
 
-/// One rank's link to the others.
+/// One rank's link to the others. Any of the rank's threads may use it and its communicators, one at a time.
 class Transport {
  public:
   virtual ~Transport() = default;
   virtual int64_t rank() const = 0;
   virtual int64_t ranks() const = 0;
+  /// Ranks with equal numbers share a machine.
+  virtual int64_t node_of(int64_t rank) const = 0;
+
   /// Every member opens the group with the same list, and opens its groups in the same order.
   virtual std::unique_ptr<Communicator> open(std::span<const int64_t> members) = 0;
-  /// All that this rank has sent so far. Ask only while no operation is running.
+  /// All that this rank has sent to others so far. Ask only while no operation is running.
   virtual int64_t sent_bytes() const = 0;
-  /// Makes every rank's running and future operations throw PeerFailure.
+  /// Makes every rank's running and future operations end in failure. It may be called during one.
   virtual void abort() = 0;
 };
 

@@ -30,6 +30,17 @@ void run(const ops::Attention& op, const Tensors& tensors);
 void run(const ops::AttentionGrad& op, const Tensors& tensors);
 void run(const ops::CacheWrite& op, const Tensors& tensors);
 
+// materialized_attention.cpp
+void run(const ops::Scores& op, const Tensors& tensors);
+void run(const ops::ScoresGrad& op, const Tensors& tensors);
+void run(const ops::Mix& op, const Tensors& tensors);
+void run(const ops::MixGrad& op, const Tensors& tensors);
+
+// exact.cpp
+void run(const ops::AccumulateExactly& op, const Tensors& tensors);
+void run(const ops::SumSquaresExactly& op, const Tensors& tensors);
+void run(const ops::RoundSquares& op, const Tensors& tensors);
+
 // optimizer.cpp
 void run(const ops::SquaredNorm& op, const Tensors& tensors);
 void run(const ops::Sgd& op, const Tensors& tensors);

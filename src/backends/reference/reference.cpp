@@ -20,6 +20,10 @@ int64_t workspace_bytes(const Signature& signature) {
     doubles = inputs[1].shape[Dim::vocab];  // One token's logits.
   } else if (signature.op.as<ops::Attention>() || signature.op.as<ops::AttentionGrad>()) {
     doubles = attention_workspace_doubles(signature);
+  } else if (signature.op.as<ops::Scores>()) {
+    doubles = signature.operands.outputs[0].shape[Dim::position];  // One query's scores.
+  } else if (signature.op.as<ops::ScoresGrad>()) {
+    doubles = inputs[2].shape.without(Dim::position).elements();  // A sum for each query.
   }
   return doubles * size_of(DType::fp64);
 }

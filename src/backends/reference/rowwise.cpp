@@ -39,6 +39,10 @@ void run(const ops::Add& /*op*/, const Tensors& tensors) {
 }
 
 void run(const ops::Accumulate& /*op*/, const Tensors& tensors) {
+  if (const Tensor& sum = tensors.updates[0]; sum.dtype == DType::fixed64) {
+    for (int64_t i = 0; i < sum.columns; ++i) sum.as<int64_t>()[i] += tensors.inputs[0].as<int64_t>()[i];
+    return;
+  }
   for_each_element(tensors.updates[0],
                    [&](int64_t t, int64_t c) { tensors.updates[0].add(t, c, tensors.inputs[0].at(t, c)); });
 }

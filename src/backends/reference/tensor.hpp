@@ -14,6 +14,7 @@ struct Tensor {
       case DType::bf16: return static_cast<float>(as<BFloat16>()[index]);
       case DType::fp64: return as<double>()[index];
       case DType::int32: return as<int32_t>()[index];
+      case DType::fixed64: return static_cast<double>(as<int64_t>()[index]) * fixed_unit;
       default: return as<float>()[index];
     }
   }

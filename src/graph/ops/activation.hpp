@@ -7,6 +7,7 @@ namespace lockstep::ops {
 /// gate[tokens, ffn], up[tokens, ffn] -> silu(gate) * up
 struct GatedActivation : OpRules {
   static constexpr std::string_view name = "gated_activation";
+  static constexpr bool cheap_to_repeat = true;
 
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const;
   void differentiate(Backward& backward) const;

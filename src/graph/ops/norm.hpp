@@ -10,6 +10,7 @@ namespace lockstep::ops {
 /// normalised and a third output. It may take the third input's place.
 struct RmsNorm : OpRules {
   static constexpr std::string_view name = "rms_norm";
+  static constexpr bool cheap_to_repeat = true;
   float eps = 0;
   bool adds = false;
 

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "base/random.hpp"
 #include "graph/op_rules.hpp"
 
 namespace lockstep::ops {
 
-/// gradient fp32[element]; adds the sum of its squares to squared_norm fp64[].
+/// gradient fp32 or bf16[element]; adds the sum of its squares to squared_norm fp64[].
 struct SquaredNorm : OpRules {
   static constexpr std::string_view name = "squared_norm";
 };
@@ -17,9 +18,9 @@ struct StepScalars {
 };
 
 /// What the two optimizers share. Both take
-///   gradient fp32[element], squared_norm fp64[] of the whole model's gradient, StepScalars
+///   gradient fp32, bf16 or fixed64[element], squared_norm fp64[] of the whole model's gradient, StepScalars
 /// and update master fp32[element], then their moments, and last, under mixed precision, weights
-/// bf16[element], which they set to the rounded master.
+/// bf16[element], which they set to the rounded master. An element's result does not depend on its place.
 struct UpdateRule {
   float weight_decay = 0;
   int64_t decayed_elements = 0;  ///< The decay applies to this many leading elements.
@@ -46,15 +47,24 @@ struct Sgd : OpRules {
   bool operator==(const Sgd&) const = default;
 };
 
-/// With fp32 moments m and v:
+/// With fp32 or bf16 moments m and v:
 ///   m = beta1 * m + (1 - beta1) * g;  v = beta2 * v + (1 - beta2) * g * g
 ///   master = master * kept - rate * m / (sqrt(v) * second_scale + eps)
+/// bf16 moments are rounded last, and stochastically: rounding to nearest would lose every small change.
 struct AdamW : OpRules {
   static constexpr std::string_view name = "adamw";
   UpdateRule rule;
   double beta1 = 0;
   double beta2 = 0;
   float eps = 0;
+  // For bf16 moments only.
+  uint64_t noise_key = 0;
+  int64_t first_element = 0;  ///< Of the bucket, so that an element's noise does not depend on who owns it.
+
+  /// The bucket's element i takes word i % 4 of block i / 4: the low half for m, and the high half for v.
+  RandomStream noise(const StepScalars& scalars) const {
+    return {noise_key, "moments", static_cast<uint64_t>(scalars.step)};
+  }
 
   UpdateFactors factors(double squared_norm, const StepScalars& scalars) const;
   bool operator==(const AdamW&) const = default;

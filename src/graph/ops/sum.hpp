@@ -14,7 +14,7 @@ struct Add : OpRules {
   Storage storage() const { return {.overwrites = {{0, 1}}}; }
 };
 
-/// term fp32[...]; adds it to sum fp32[...].
+/// term[...]; adds it to sum[...]. The two are fp32 and fp32, fp32 and bf16, bf16 and bf16, or both fixed64.
 struct Accumulate : OpRules {
   static constexpr std::string_view name = "accumulate";
 

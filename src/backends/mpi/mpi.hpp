@@ -1,0 +1,25 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+
+#include "runtime/transport.hpp"
+
+/// Ranks as processes, on any number of machines.
+namespace lockstep::mpi {
+
+/// Whether mpirun or srun started this process as a rank. It reads only the environment.
+bool started_by_launcher();
+
+struct Process {
+  Transport& transport;
+  int64_t ranks_sharing_cores;  ///< Those on this machine that may run on this one's cores, itself included.
+};
+
+/// Runs `rank_main` as this process's rank, and returns 0 if no rank threw. Otherwise all ranks stop,
+/// whatever they are waiting for; one of those that threw first calls `report`, which prints the error and
+/// gives an exit code; and every process returns that code, or exits with it. Call it at most once.
+int run_rank(const std::function<void(const Process&)>& rank_main,
+             const std::function<int(std::exception_ptr)>& report);
+
+}  // namespace lockstep::mpi
