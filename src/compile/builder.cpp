@@ -16,6 +16,8 @@ size_t index_after_adding(std::vector<T>& known, const T& item) {
 
 }  // namespace
 
+size_t ProgramBuilder::axis(const SubAxis& axis) { return index_after_adding(program_.axes, axis); }
+
 BufferId ProgramBuilder::resident(const std::string& name, Content content, int64_t bytes) {
   const auto [entry, is_new] = residents_.try_emplace(name, program_.buffers.size());
   if (is_new) program_.buffers.push_back({name, content, bytes, true});
@@ -29,8 +31,8 @@ BufferId ProgramBuilder::transient(std::string name, Content content, int64_t by
 }
 
 BlockUse ProgramBuilder::add_block(const BlockDraft& draft, std::string label) {
-  BlockUse use;
-  Block block{draft.stream};
+  BlockUse use{.symbols = draft.releases};
+  Block block{draft.stream, {}, std::vector<bool>(draft.releases.size(), true)};
   // The temporaries' lifetimes, then those of the instructions' workspaces.
   std::vector<Lifetime> scratch;
   for (const int64_t bytes : draft.temporaries) scratch.push_back({bytes});
@@ -88,7 +90,7 @@ Call ProgramBuilder::call(const BlockDraft& draft, const std::string& label,
 Call ProgramBuilder::call(const Op& op, std::vector<View> inputs, std::vector<View> updates,
                           const std::string& label) {
   BlockDraft draft;
-  draft.steps.push_back({op, {std::move(inputs), {}, std::move(updates)}});
+  draft.add(op, std::move(inputs), {}, std::move(updates));
   return call(draft, label);
 }
 

@@ -25,6 +25,12 @@ struct BlockDraft {
   Stream stream = Stream::compute;
   std::vector<Step> steps{};
   std::vector<int64_t> temporaries{};
+  /// Symbols that the block takes back from other streams, so that their memory can be used again.
+  std::vector<size_t> releases{};
+
+  void add(const Op& op, std::vector<View> inputs, std::vector<View> outputs, std::vector<View> updates) {
+    steps.push_back({op, {std::move(inputs), std::move(outputs), std::move(updates)}});
+  }
 
   /// Memory that only this block uses.
   size_t temporary(int64_t bytes) {
@@ -49,6 +55,8 @@ class ProgramBuilder {
 
   const Program& program() const { return program_; }
 
+  /// Its index in the program's axes.
+  size_t axis(const SubAxis& axis);
   /// The same name gives the same buffer, which is how routines share state.
   BufferId resident(const std::string& name, Content content, int64_t bytes);
   BufferId transient(std::string name, Content content, int64_t bytes);

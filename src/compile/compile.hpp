@@ -5,9 +5,9 @@
 
 namespace lockstep {
 
-/// Differentiate, shard, cut into blocks, lower the schedule, order the streams, allocate. It touches no
-/// device and allocates no tensor, so its cost depends on the layers and micro-batches, not on their size
-/// or on the number of ranks.
+/// Differentiate, recompute, shard, cut into blocks, lower the schedule, order the streams, allocate. It
+/// touches no device and allocates no tensor, so its cost depends on the layers and micro-batches, not on
+/// their size or on the number of ranks.
 Program compile(const Job& job, int64_t rank);
 
 /// A task's graph as one rank runs it.

@@ -5,14 +5,15 @@
 #include <variant>
 #include <vector>
 
-#include "compile/mesh.hpp"
+#include "compile/rewrite.hpp"
 #include "compile/schedule.hpp"
 #include "compile/signature.hpp"
+#include "compile/zero.hpp"
 #include "graph/graph.hpp"
 
 namespace lockstep {
 
-/// Lowering fills in each bucket's `decayed_elements`.
+/// Lowering fills in what differs between buckets, and derives their `noise_key`s from this one's.
 using Optimizer = std::variant<ops::Sgd, ops::AdamW>;
 
 /// What becomes one routine.
@@ -28,6 +29,11 @@ struct Job {
   std::vector<Task> tasks;  ///< They share parameters and state by name. The first uses every parameter.
   WorkspaceRule workspace_bytes = nullptr;
   Mesh mesh{};
+  Zero zero{};
+  Recompute recompute{};
+  bool materializes_attention = false;
+  DType gradient_dtype = DType::fp32;  ///< Or bf16; or fixed64, which is exact mode.
+  DType moment_dtype = DType::fp32;
 };
 
 }  // namespace lockstep

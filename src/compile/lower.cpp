@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "compile/lifetimes.hpp"
 #include "compile/update.hpp"
 
 namespace lockstep {
@@ -16,8 +17,13 @@ struct Visit {
 
 std::vector<Visit> visits_of(const Schedule& schedule, size_t pipeline_rank, const GraphBlocks& blocks) {
   std::map<std::pair<Phase, int64_t>, std::vector<const Segment*>> segments;
-  for (const Segment& segment : blocks.segments)
-    segments[{segment.phase, segment.section}].push_back(&segment);
+  std::vector<const Segment*> waiting;  // R runs as the start of the B that follows it in the graph.
+  for (const Segment& segment : blocks.segments) {
+    waiting.push_back(&segment);
+    if (segment.phase == Phase::recompute) continue;
+    std::ranges::copy(std::exchange(waiting, {}),
+                      std::back_inserter(segments[{segment.phase, segment.section}]));
+  }
 
   std::vector<Visit> visits;
   for (const Action& action : schedule.actions[pipeline_rank]) {
@@ -42,51 +48,51 @@ BufferId state_buffer(const Value& value, ProgramBuilder& builder) {
   return builder.resident(value.name, Content::other, value.type.bytes());
 }
 
+std::vector<BucketUse> bucket_uses(std::span<const Visit> visits, const GraphBlocks& blocks) {
+  std::vector<BucketUse> uses;
+  for (const auto& [segment, micro_batch] : visits) {
+    BucketUse& use = uses.emplace_back(BucketUse{{}, {}, micro_batch, segment->phase == Phase::forward});
+    for (const size_t number : segment->use.symbols) {
+      const Symbol symbol = blocks.symbols[number];
+      if (symbol.kind == Symbol::Kind::weights) use.weights.push_back(symbol.index);
+      if (symbol.kind == Symbol::Kind::gradients) use.gradients.push_back(symbol.index);
+    }
+  }
+  return uses;
+}
+
 class Lowering {
  public:
-  Lowering(const Task& task, const ShardedGraph& sharded, const GraphBlocks& blocks, ProgramBuilder& builder)
-      : task_(task), sharded_(sharded), blocks_(blocks), builder_(builder) {}
+  Lowering(const Job& job, const Task& task, const ShardedGraph& sharded, const GraphBlocks& blocks,
+           ProgramBuilder& builder, std::vector<Visit> visits)
+      : task_(task),
+        sharded_(sharded),
+        blocks_(blocks),
+        builder_(builder),
+        zero_(job.zero, job.mesh),
+        visits_(std::move(visits)),
+        uses_(bucket_uses(visits_, blocks)),
+        weights_(builder, routine_, zero_, uses_, task.optimizer.has_value()),
+        gradients_(builder, routine_, zero_, job.gradient_dtype, uses_) {}
 
-  Routine run(std::span<const Visit> visits) && {
-    std::map<size_t, Range> adding;  // For each bucket, the visits from the first that adds to its gradients.
-    for (int64_t i = 0; const Visit& visit : visits) {
-      for (const size_t bucket : buckets_added_to(visit))
-        adding.try_emplace(bucket, Range{i, i}).first->second.end = i + 1;
-      ++i;
-    }
-
+  Routine run() && {
     for_each_total([&](const View& total, ValueId id) {
       append(builder_.call(ops::Clear{}, {}, {total}, "clear " + value(id).name));
     });
-    for (int64_t i = 0; const Visit& visit : visits) {
-      const std::vector<size_t> buckets = buckets_added_to(visit);
-      for (const size_t bucket : buckets) {
-        if (adding[bucket].begin == i) append(clear_gradients(builder_, bucket));
-      }
-      append(call_for(visit));
-      ++i;
-      // A bucket sets off as soon as it is complete, and travels while earlier layers are still at work.
-      for (const size_t bucket : buckets) {
-        if (adding[bucket].end == i) reduce_gradients(builder_, bucket, routine_);
-      }
+    for (int64_t use = 0; use < std::ssize(visits_); ++use) {
+      weights_.before(use);
+      gradients_.before(use);
+      append(call_for(use));
+      gradients_.after(use);
     }
     for_each_total([&](const View& total, ValueId id) { reduce_total(total, id); });
-    if (task_.optimizer) lower_update(builder_, *task_.optimizer, routine_);
+    if (task_.optimizer) lower_update(builder_, routine_, zero_, *task_.optimizer, gradients_.finish());
     return std::move(routine_);
   }
 
  private:
   const Value& value(ValueId id) const { return sharded_.graph.values[id]; }
   void append(Call call) { routine_.calls.push_back(std::move(call)); }
-
-  std::vector<size_t> buckets_added_to(const Visit& visit) const {
-    std::vector<size_t> buckets;
-    for (const size_t number : visit.segment->use.symbols) {
-      const Symbol symbol = blocks_.symbols[number];
-      if (symbol.kind == Symbol::Kind::gradients) buckets.push_back(symbol.index);
-    }
-    return buckets;
-  }
 
   template <class Use>
   void for_each_total(Use use) {
@@ -100,26 +106,26 @@ class Lowering {
     BlockDraft draft{Stream::communication};
     for (size_t axis = 0; const Placement placement : sharded_.distributions[id].placements) {
       if (placement == Placement::partial()) {
-        draft.steps.push_back(
-            {ops::Reshard{{}, axis, placement, Placement::replicated()}, {{}, {}, {total}}});
+        draft.add(ops::Reshard{{}, axis, placement, Placement::replicated()}, {}, {}, {total});
       }
       ++axis;
     }
     if (!draft.steps.empty()) append(builder_.call(draft, "reduce " + value(id).name));
   }
 
-  Call call_for(const Visit& visit) {
+  Call call_for(int64_t use) {
+    const auto [segment, micro_batch] = visits_[static_cast<size_t>(use)];
     std::vector<BufferId> buffers;
-    for (const size_t number : visit.segment->use.symbols) {
-      buffers.push_back(buffer_for(blocks_.symbols[number], visit.micro_batch));
-    }
-    return builder_.call(visit.segment->use, std::move(buffers), visit.micro_batch);
+    buffers.reserve(segment->use.symbols.size());
+    for (const size_t number : segment->use.symbols)
+      buffers.push_back(buffer_for(blocks_.symbols[number], use, micro_batch));
+    return builder_.call(segment->use, std::move(buffers), micro_batch);
   }
 
-  BufferId buffer_for(Symbol symbol, int64_t micro_batch) {
+  BufferId buffer_for(Symbol symbol, int64_t use, int64_t micro_batch) {
     switch (symbol.kind) {
-      case Symbol::Kind::weights: return builder_.program().state[symbol.index].weights;
-      case Symbol::Kind::gradients: return gradient_buffer(builder_, symbol.index);
+      case Symbol::Kind::weights: return weights_.buffer(symbol.index, use);
+      case Symbol::Kind::gradients: return gradients_.buffer(symbol.index, use);
       case Symbol::Kind::value: return value_buffer(symbol.index, micro_batch);
       case Symbol::Kind::frame: break;
     }
@@ -145,17 +151,21 @@ class Lowering {
   const ShardedGraph& sharded_;
   const GraphBlocks& blocks_;
   ProgramBuilder& builder_;
-  std::map<std::pair<size_t, int64_t>, BufferId> frames_;
+  ZeroPlan zero_;
+  std::vector<Visit> visits_;
+  std::vector<BucketUse> uses_;  ///< For each visit.
   Routine routine_;
+  WeightLifetimes weights_;
+  GradientLifetimes gradients_;
+  std::map<std::pair<size_t, int64_t>, BufferId> frames_;
 };
 
 }  // namespace
 
-Routine lower(const Task& task, const ShardedGraph& sharded, const GraphBlocks& blocks,
+Routine lower(const Job& job, const Task& task, const ShardedGraph& sharded, const GraphBlocks& blocks,
               ProgramBuilder& builder, int64_t rank) {
-  const Mesh& mesh = builder.program().mesh;
-  const auto pipeline_rank = static_cast<size_t>(mesh.coordinate(rank, mesh.along("pp", {Axis::pp})));
-  return Lowering(task, sharded, blocks, builder).run(visits_of(task.schedule, pipeline_rank, blocks));
+  const auto pipeline_rank = static_cast<size_t>(job.mesh.coordinate(rank, job.mesh.along("pp", {Axis::pp})));
+  return Lowering(job, task, sharded, blocks, builder, visits_of(task.schedule, pipeline_rank, blocks)).run();
 }
 
 Routine lower_setup(const Graph& graph, const GraphBlocks& blocks, ProgramBuilder& builder) {

@@ -6,7 +6,8 @@
 
 namespace lockstep {
 
-ParameterTable::ParameterTable(const ShardedGraph& sharded, int64_t replicas, int64_t replica) {
+ParameterTable::ParameterTable(const ShardedGraph& sharded, const Mesh& mesh, const ZeroPlan& zero,
+                               int64_t rank) {
   const Graph& graph = sharded.graph;
   // In order of first use, which puts the weights of one product side by side.
   for (const Node& node : graph.nodes) {
@@ -26,8 +27,8 @@ ParameterTable::ParameterTable(const ShardedGraph& sharded, int64_t replicas, in
   }
   fill_buckets(graph);
   for (Bucket& bucket : buckets_) {
-    bucket.owned = {0, bucket.elements};
-    bucket.reported = part_of(bucket.owned, replicas, replica);
+    bucket.owned = part_of({0, bucket.elements}, zero.shards.size, mesh.coordinate(rank, zero.shards));
+    bucket.reported = part_of(bucket.owned, zero.replicas.size, mesh.coordinate(rank, zero.replicas));
   }
 }
 

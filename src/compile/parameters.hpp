@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compile/shard.hpp"
+#include "compile/zero.hpp"
 
 namespace lockstep {
 
@@ -34,8 +35,7 @@ struct Bucket {
 class ParameterTable {
  public:
   ParameterTable() = default;
-  /// `replicas` are the ranks that hold the same parameters and different tokens.
-  ParameterTable(const ShardedGraph& sharded, int64_t replicas, int64_t replica);
+  ParameterTable(const ShardedGraph& sharded, const Mesh& mesh, const ZeroPlan& zero, int64_t rank);
 
   const std::vector<ParameterRecord>& records() const { return records_; }
   const std::vector<Bucket>& buckets() const { return buckets_; }

@@ -64,15 +64,21 @@ struct Routine {
   std::map<std::string, std::vector<BufferId>, std::less<>> ports{};
 };
 
-/// The resident buffers of a bucket that hold what is learned. Each has its `owned` elements.
+/// The resident buffers of a bucket that hold what is learned. The master and moments have its `owned`
+/// elements.
 struct BucketState {
   BufferId weights = 0;
+  Range resident_weights{};  ///< The elements in `weights`. Between steps only the owned ones are current.
   std::optional<BufferId> master{};  ///< Under mixed precision; otherwise the weights are the master.
   std::vector<BufferId> moments{};
+  DType moment_dtype = DType::fp32;
 };
 
 /// The routine that fills constant tables. It runs once, before any other.
 inline constexpr std::string_view setup_routine = "setup";
+/// The routine that makes all resident weights current. One that trains does so itself; any other needs it
+/// after a load or an update.
+inline constexpr std::string_view gather_routine = "gather";
 /// The ports of a routine that trains, besides its graph's.
 inline constexpr std::string_view step_scalars_port = "step_scalars";
 inline constexpr std::string_view squared_norm_port = "squared_norm";

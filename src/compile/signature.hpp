@@ -25,6 +25,10 @@ struct Signature {
   Op op;
   Operands<TensorLayout> operands;
 
+  /// The op's name, or the collective's.
+  std::string_view label() const {
+    return op.as<ops::Reshard>() ? op.as<ops::Reshard>()->collective() : op.name();
+  }
   Cost cost() const {
     return op.cost(operands.map([](const TensorLayout& layout) { return layout.type(); }));
   }

@@ -1,89 +1,88 @@
 #include "compile/update.hpp"
 
-#include <ranges>
+#include "base/hash.hpp"
 
 namespace lockstep {
 namespace {
 
-const Bucket& bucket_at(const ProgramBuilder& builder, size_t index) {
-  return builder.program().parameters.buckets()[index];
-}
-
-/// The longest runs of a bucket's elements whose gradients are partial on `axis`.
-std::vector<Range> partial_runs(const ParameterTable& table, const Bucket& bucket, size_t axis) {
-  std::vector<Range> runs;
-  for (const size_t index : bucket.parameters) {
-    const ParameterRecord& record = table.records()[index];
-    if (record.gradient_placements[axis] != Placement::partial()) continue;
-    if (runs.empty() || runs.back().end != record.elements.begin) runs.push_back(record.elements);
-    runs.back().end = record.elements.end;
+Op optimizer_for(const Bucket& bucket, const BucketState& state, Optimizer optimizer) {
+  if (auto* adamw = std::get_if<ops::AdamW>(&optimizer); adamw && state.moment_dtype == DType::bf16) {
+    adamw->noise_key = hash_bytes(std::as_bytes(std::span(bucket.name)), adamw->noise_key);
+    adamw->first_element = bucket.owned.begin;
   }
-  return runs;
-}
-
-Op optimizer_for(const Bucket& bucket, const Optimizer& optimizer) {
   return std::visit(
-      [&](auto op) {
+      [&](auto& op) {
         op.rule.decayed_elements = intersect(bucket.owned, {0, bucket.decayed_elements}).size();
         return Op(op);
       },
       optimizer);
 }
 
-std::vector<View> updated_state(const BucketState& state, DType dtype, Range elements) {
-  std::vector<View> views{flat_view(state.master.value_or(state.weights), DType::fp32, elements)};
-  for (const BufferId moment : state.moments) views.push_back(flat_view(moment, DType::fp32, elements));
-  if (state.master) views.push_back(flat_view(state.weights, dtype, elements));
+std::vector<View> updated_state(const Bucket& bucket, const BucketState& state, DType dtype) {
+  const Range all{0, bucket.owned.size()};
+  const int64_t first = bucket.owned.begin - state.resident_weights.begin;
+  const View weights = flat_view(state.weights, dtype, {first, first + all.end});
+  std::vector<View> views{state.master ? flat_view(*state.master, DType::fp32, all) : weights};
+  for (const BufferId moment : state.moments) views.push_back(flat_view(moment, state.moment_dtype, all));
+  if (state.master) views.push_back(weights);
   return views;
+}
+
+/// Each logical element counts once: the owners' parts are summed over one copy of the state.
+void lower_norm(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero,
+                std::span<const View> gradients, const View& squared_norm) {
+  const bool exact = gradients.front().layout.dtype == DType::fixed64;
+  const View sum = exact
+                       ? flat_view(builder.resident("square limbs", Content::other, sizeof(ops::SquareLimbs)),
+                                   DType::int64, {0, sizeof(ops::SquareLimbs) / sizeof(int64_t)})
+                       : squared_norm;
+  std::vector<Call>& calls = routine.calls;
+  calls.push_back(builder.call(ops::Clear{}, {}, {sum}, "clear norm"));
+  // Last bucket first, which is the order in which their reductions finish.
+  for (size_t bucket = gradients.size(); bucket-- > 0;) {
+    calls.push_back(builder.call(exact ? Op(ops::SumSquaresExactly{}) : Op(ops::SquaredNorm{}),
+                                 {gradients[bucket]}, {sum},
+                                 "norm " + builder.program().parameters.buckets()[bucket].name));
+  }
+  if (zero.stage > 0) {
+    BlockDraft draft{Stream::communication};
+    draft.add(ops::Reshard{{}, builder.axis(zero.shards), Placement::partial(), Placement::replicated()}, {},
+              {}, {sum});
+    calls.push_back(builder.call(draft, "reduce norm"));
+  }
+  if (exact) {
+    const View refused = flat_view(routine.ports.find(refused_terms_port)->second[0], DType::int64, {0, 2});
+    calls.push_back(builder.call(ops::RoundSquares{}, {sum, refused}, {squared_norm}, "round norm"));
+  }
 }
 
 }  // namespace
 
-std::vector<BucketState> reserve_state(ProgramBuilder& builder, const std::optional<Optimizer>& optimizer) {
+std::vector<BucketState> reserve_state(ProgramBuilder& builder, const Job& job, const ZeroPlan& zero) {
   const ParameterTable& table = builder.program().parameters;
+  const std::optional<Optimizer>& optimizer = job.tasks.front().optimizer;
   std::vector<BucketState> states;
   for (const Bucket& bucket : table.buckets()) {
-    const auto reserve = [&](const std::string& kind, Content content, DType dtype) {
-      return builder.resident(kind + " " + bucket.name, content, bucket.owned.size() * size_of(dtype));
-    };
-    BucketState& state =
-        states.emplace_back(BucketState{reserve("weights", Content::weights, table.dtype())});
+    BucketState& state = states.emplace_back();
+    state.resident_weights = zero.stage == 3 ? bucket.owned : Range{0, bucket.elements};
+    state.weights = builder.resident("weights " + bucket.name, Content::weights,
+                                     state.resident_weights.size() * size_of(table.dtype()));
     if (!optimizer) continue;
-    if (table.dtype() != DType::fp32) state.master = reserve("master", Content::optimizer, DType::fp32);
+    const auto reserve_owned = [&](const std::string& kind, DType dtype) {
+      return builder.resident(kind + " " + bucket.name, Content::optimizer,
+                              bucket.owned.size() * size_of(dtype));
+    };
+    if (table.dtype() != DType::fp32) state.master = reserve_owned("master", DType::fp32);
     if (std::holds_alternative<ops::AdamW>(*optimizer)) {
-      state.moments = {reserve("m", Content::optimizer, DType::fp32),
-                       reserve("v", Content::optimizer, DType::fp32)};
+      state.moment_dtype = job.moment_dtype;
+      state.moments = {reserve_owned("m", job.moment_dtype), reserve_owned("v", job.moment_dtype)};
     }
   }
   return states;
 }
 
-BufferId gradient_buffer(ProgramBuilder& builder, size_t bucket) {
-  const Bucket& found = bucket_at(builder, bucket);
-  return builder.resident("gradients " + found.name, Content::gradients,
-                          found.elements * size_of(DType::fp32));
-}
-
-Call clear_gradients(ProgramBuilder& builder, size_t bucket) {
-  const Bucket& found = bucket_at(builder, bucket);
-  const View gradients = flat_view(gradient_buffer(builder, bucket), DType::fp32, {0, found.elements});
-  return builder.call(ops::Clear{}, {}, {gradients}, "clear " + found.name);
-}
-
-void reduce_gradients(ProgramBuilder& builder, size_t bucket, Routine& routine) {
-  const Program& program = builder.program();
-  BlockDraft draft{Stream::communication};
-  for (size_t axis = 0; axis < program.axes.size(); ++axis) {
-    for (const Range run : partial_runs(program.parameters, bucket_at(builder, bucket), axis)) {
-      draft.steps.push_back({ops::Reshard{{}, axis, Placement::partial(), Placement::replicated()},
-                             {{}, {}, {flat_view(gradient_buffer(builder, bucket), DType::fp32, run)}}});
-    }
-  }
-  if (!draft.steps.empty())
-    routine.calls.push_back(builder.call(draft, "reduce " + bucket_at(builder, bucket).name));
-}
-
-void lower_update(ProgramBuilder& builder, const Optimizer& optimizer, Routine& routine) {
+void lower_update(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero, const Optimizer& optimizer,
+                  std::span<const View> gradients) {
   const auto port = [&](std::string_view name, int64_t bytes) {
     const BufferId buffer = builder.resident(std::string(name), Content::other, bytes);
     routine.ports.emplace(name, std::vector{buffer});
@@ -92,25 +91,14 @@ void lower_update(ProgramBuilder& builder, const Optimizer& optimizer, Routine& 
   const View squared_norm = scalar_view(port(squared_norm_port, sizeof(double)), DType::fp64);
   const View scalars = flat_view(port(step_scalars_port, sizeof(ops::StepScalars)), DType::fp64,
                                  {0, sizeof(ops::StepScalars) / sizeof(double)});
-  const Program& program = builder.program();
-  const std::vector<Bucket>& buckets = program.parameters.buckets();
-  const auto gradients = [&](size_t bucket) {
-    return flat_view(gradient_buffer(builder, bucket), DType::fp32, buckets[bucket].owned);
-  };
-  std::vector<Call>& calls = routine.calls;
+  lower_norm(builder, routine, zero, gradients, squared_norm);
 
-  calls.push_back(builder.call(ops::Clear{}, {}, {squared_norm}, "clear norm"));
-  // Last bucket first, which is the order in which their reductions finish.
-  for (size_t bucket = buckets.size(); bucket-- > 0;) {
-    calls.push_back(builder.call(ops::SquaredNorm{}, {gradients(bucket)}, {squared_norm},
-                                 "norm " + buckets[bucket].name));
-  }
-  for (size_t bucket = 0; bucket < buckets.size(); ++bucket) {
-    const Range elements{0, buckets[bucket].owned.size()};
-    calls.push_back(builder.call(optimizer_for(buckets[bucket], optimizer),
-                                 {gradients(bucket), squared_norm, scalars},
-                                 updated_state(program.state[bucket], program.parameters.dtype(), elements),
-                                 "update " + buckets[bucket].name));
+  const Program& program = builder.program();
+  for (size_t index = 0; const Bucket& bucket : program.parameters.buckets()) {
+    const BucketState& state = program.state[index];
+    routine.calls.push_back(
+        builder.call(optimizer_for(bucket, state, optimizer), {gradients[index++], squared_norm, scalars},
+                     updated_state(bucket, state, program.parameters.dtype()), "update " + bucket.name));
   }
 }
 

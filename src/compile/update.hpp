@@ -3,17 +3,13 @@
 #include "compile/builder.hpp"
 #include "compile/job.hpp"
 
-// The life of a bucket, from its cleared gradients to its updated weights.
-
 namespace lockstep {
 
-std::vector<BucketState> reserve_state(ProgramBuilder& builder, const std::optional<Optimizer>& optimizer);
-BufferId gradient_buffer(ProgramBuilder& builder, size_t bucket);
+/// The buffers of each bucket's weights and, if the job's first task trains, of its optimizer's state.
+std::vector<BucketState> reserve_state(ProgramBuilder& builder, const Job& job, const ZeroPlan& zero);
 
-Call clear_gradients(ProgramBuilder& builder, size_t bucket);
-/// Appends the sums that the parameters' records show to be owed, if any are.
-void reduce_gradients(ProgramBuilder& builder, size_t bucket, Routine& routine);
-/// Appends the gradient's norm and the optimizer.
-void lower_update(ProgramBuilder& builder, const Optimizer& optimizer, Routine& routine);
+/// Appends the gradient's norm and the optimizer. `gradients` has each bucket's owned elements.
+void lower_update(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero, const Optimizer& optimizer,
+                  std::span<const View> gradients);
 
 }  // namespace lockstep

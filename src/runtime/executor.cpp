@@ -8,6 +8,37 @@
 namespace lockstep {
 namespace {
 
+Kernel prepare_collective(const ops::Reshard& op, const Signature& signature, Communicator& group) {
+  const bool in_place = !signature.operands.updates.empty();
+  const TensorType whole = signature.operands.on(op.whole_side(in_place))[0].type();
+  std::vector<int64_t> bounds{0};
+  for (int64_t member = 0; member < group.members(); ++member) {
+    bounds.push_back(part_of({0, whole.shape.elements()}, group.members(), member).end *
+                     size_of(whole.dtype));
+  }
+  const int64_t own = bounds[static_cast<size_t>(group.member())];
+  constexpr Placement flat = Placement::split(Dim::element);
+
+  if (op.collective() == "all_reduce" && in_place) {
+    return [&group, dtype = whole.dtype, bytes = static_cast<size_t>(whole.bytes())](const Arguments& at) {
+      group.all_reduce(dtype, {at.updates[0], bytes});
+    };
+  }
+  if (op.collective() == "reduce_scatter" && op.to == flat && in_place) {
+    return [&group, dtype = whole.dtype, bounds, own](const Arguments& at) {
+      group.reduce_scatter(dtype, at.updates[0], bounds,
+                           at.outputs.empty() ? at.updates[0] + own : at.outputs[0]);
+    };
+  }
+  LOCKSTEP_CHECK(op.collective() == "all_gather" && op.from == flat, "no transport runs {}", op.attributes());
+  if (in_place) {
+    return [&group, bounds, own](const Arguments& at) {
+      group.all_gather(at.updates[0] + own, at.updates[0], bounds);
+    };
+  }
+  return [&group, bounds](const Arguments& at) { group.all_gather(at.inputs[0], at.outputs[0], bounds); };
+}
+
 /// A routine's events are one for each call, then two for each instruction.
 size_t start_event(const Routine& routine, size_t instruction) {
   return routine.calls.size() + 2 * instruction;
@@ -41,14 +72,8 @@ Executor::Executor(const Program& program, Device& device, Transport& transport,
 
 Kernel Executor::prepare(const Signature& signature) {
   const auto* reshard = signature.op.as<ops::Reshard>();
-  if (reshard == nullptr) return device_.prepare(signature);
-  LOCKSTEP_CHECK(reshard->collective() == "all_reduce" && signature.operands.updates.size() == 1,
-                 "no transport runs {}", reshard->attributes());
-  const TensorType type = signature.operands.updates[0].type();
-  return [&group = *communicators_[reshard->axis], dtype = type.dtype,
-          bytes = static_cast<size_t>(type.bytes())](const Arguments& arguments) {
-    group.all_reduce(dtype, {arguments.updates[0], bytes});
-  };
+  return reshard ? prepare_collective(*reshard, signature, *communicators_[reshard->axis])
+                 : device_.prepare(signature);
 }
 
 Executor::BoundRoutine Executor::bind(const Routine& routine) const {

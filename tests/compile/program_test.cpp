@@ -8,18 +8,12 @@
 #include "compile/compile.hpp"
 #include "compile/packing.hpp"
 #include "compile/streams.hpp"
-#include "support/small_llama.hpp"
+#include "support/llama_job.hpp"
 
 namespace lockstep {
 namespace {
 
-Job llama_job(const Llama& model, DType dtype, int64_t dp, int64_t micro_batches, int64_t seq = 8) {
-  Graph graph = build_graph(model, {Workload::Goal::loss, dtype, dp, seq, seq});
-  Schedule schedule = accumulation_schedule(graph.sections.size(), micro_batches);
-  return {{{"train", std::move(graph), std::move(schedule), ops::AdamW{}}},
-          [](const Signature&) { return int64_t{0}; },
-          Mesh({{Axis::dp, dp}})};
-}
+using testing::llama_job;
 
 Llama llama_405b() {
   return {.layers = 126,

@@ -7,6 +7,7 @@
 
 #include "backends/reference/reference.hpp"
 #include "base/random.hpp"
+#include "compile/rewrite.hpp"
 #include "graph/differentiate.hpp"
 #include "support/small_llama.hpp"
 
@@ -114,6 +115,7 @@ const std::map<std::string, Graph>& gradient_cases() {
          return back_to_hidden(net, net.rotary(heads, net.rotary_table({1, 0.3, 0.01})));
        })},
       {"attention", around(grouped_attention)},
+      {"materialized_attention", materialize_attention(around(grouped_attention))},
       {"gated_activation", around([](Decoder& net, ValueId x) {
          const auto gate_up = net.linears(x, {{"gate", {{Dim::ffn, 7}}}, {"up", {{Dim::ffn, 7}}}}, true);
          return back_to_hidden(net, net.gated_activation(gate_up[0], gate_up[1]));

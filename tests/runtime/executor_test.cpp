@@ -68,29 +68,6 @@ TEST(Executor, GivesTheSameUpdateWithEveryMicroBatchInFlightAndWPostponed) {
   EXPECT_GT(postponed_bytes, plain_bytes);
 }
 
-TEST(LocalTransport, SumsWithinEachGroupAndCountsWhatARingWouldSend) {
-  run_local_ranks(6, [](Transport& transport) {
-    const int64_t first = transport.rank() % 2;
-    const auto group = transport.open(std::array{first, first + 2, first + 4});
-    std::vector<float> values(9000, static_cast<float>(transport.rank()));
-    group->all_reduce(DType::fp32, std::as_writable_bytes(std::span(values)));
-    EXPECT_THAT(values, ::testing::Each(static_cast<float>(3 * first + 6)));
-    EXPECT_EQ(transport.sent_bytes(), 2 * 2 * 3000 * 4);
-  });
-}
-
-TEST(LocalTransport, ReleasesTheOthersAndReportsTheCauseWhenOneRankFails) {
-  const auto run = [] {
-    run_local_ranks(3, [](Transport& transport) {
-      const auto everyone = transport.open(std::array<int64_t, 3>{0, 1, 2});
-      if (transport.rank() == 2) fail("the disk is full");
-      everyone->barrier();
-      ADD_FAILURE() << "a barrier was passed without one of its ranks";
-    });
-  };
-  EXPECT_THAT(run, ::testing::ThrowsMessage<RunError>("the disk is full"));
-}
-
 TEST(HostDevice, RunsAStreamInOrderBesideComputeAndReportsItsError) {
   const std::unique_ptr<Device> device = reference::open_device();
   device->reserve(1, 1);

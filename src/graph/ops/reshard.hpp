@@ -5,7 +5,8 @@
 namespace lockstep::ops {
 
 /// A change of placement on one axis of the mesh, which is what a collective is. It turns its input into
-/// its output, or changes its one update in place. A Transport runs it, never a Device's kernel.
+/// its output, or changes its one update in place, where a shard lies at its own offset. A reduce-scatter
+/// uses up its update, and may deliver the shard to an output. A Transport runs it, never a Device's kernel.
 struct Reshard : OpRules {
   static constexpr std::string_view name = "reshard";
   size_t axis = 0;  ///< An index into the program's axes.
@@ -14,6 +15,11 @@ struct Reshard : OpRules {
 
   /// "all_reduce", "reduce_scatter", "all_gather", "all_to_all", or "local" where nothing travels.
   std::string_view collective() const;
+  /// Where the operand that is not a shard is.
+  Side whole_side(bool has_update) const {
+    if (has_update) return Side::updates;
+    return to.is_split() ? Side::inputs : Side::outputs;
+  }
   std::string attributes() const;
   bool operator==(const Reshard&) const = default;
 };

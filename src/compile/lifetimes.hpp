@@ -1,0 +1,99 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "compile/builder.hpp"
+#include "compile/zero.hpp"
+
+// ZeRO's stages are lifetimes: whether a bucket's whole weights and gradients are resident, or live only
+// through a window of the schedule. No block knows which.
+
+namespace lockstep {
+
+/// One micro-batch's passage through one block, as the buckets see it.
+struct BucketUse {
+  std::vector<size_t> weights{};    ///< The buckets whose weights it reads.
+  std::vector<size_t> gradients{};  ///< The buckets whose gradients it adds to.
+  int64_t micro_batch = 0;
+  bool forward = false;
+};
+
+/// A stretch of uses through which one bucket is whole.
+struct Window {
+  size_t bucket = 0;
+  Range uses{};
+  BufferId buffer = 0;
+};
+
+struct Windows {
+  std::vector<Window> list{};                            ///< In order of their first use.
+  std::map<std::pair<size_t, int64_t>, size_t> index{};  ///< By bucket and use.
+
+  Window& at(size_t bucket, int64_t use) { return list[index.at({bucket, use})]; }
+};
+
+class WeightLifetimes {
+ public:
+  /// `after_update`: since their last gather, the owners have changed the resident weights.
+  WeightLifetimes(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero,
+                  std::span<const BucketUse> uses, bool after_update);
+
+  /// Appends the gathers that should be under way during `use`.
+  void before(int64_t use);
+  BufferId buffer(size_t bucket, int64_t use);
+
+ private:
+  void gather(Window& window);
+
+  ProgramBuilder& builder_;
+  Routine& routine_;
+  const ZeroPlan& zero_;
+  Windows windows_;
+  size_t opened_ = 0;
+  size_t gathered_ = 0;
+};
+
+/// Under stages 1 and 2, appends a gather of every bucket's resident weights from their owners.
+void gather_resident_weights(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero);
+
+class GradientLifetimes {
+ public:
+  GradientLifetimes(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero, DType dtype,
+                    std::span<const BucketUse> uses);
+
+  /// Appends the clearing of the windows that `use` opens.
+  void before(int64_t use);
+  BufferId buffer(size_t bucket, int64_t use) { return windows_.at(bucket, use).buffer; }
+  /// Appends the reduction of the windows that `use` closes. They travel while earlier layers still work.
+  void after(int64_t use);
+  /// Ends what is under way, and returns each bucket's owned elements, summed over all ranks.
+  std::vector<View> finish();
+
+ private:
+  /// A window whose reduce-scatter has been issued.
+  struct Travelling {
+    Window window;
+    bool adds;  ///< To an earlier window's sum. The first window's sum arrives in the shard itself.
+    bool is_last;
+  };
+  const Bucket& bucket_at(size_t bucket) const { return builder_.program().parameters.buckets()[bucket]; }
+  BufferId resident(size_t bucket);
+  View owned_sum(size_t bucket);
+  void reduce(const Window& window);
+  void sum_replicas(size_t bucket, BlockDraft& draft);
+  void land();
+
+  ProgramBuilder& builder_;
+  Routine& routine_;
+  const ZeroPlan& zero_;
+  DType dtype_;
+  std::span<const BucketUse> uses_;
+  Windows windows_;
+  std::map<size_t, int64_t> last_use_end_;  ///< By bucket.
+  std::set<size_t> reduced_before_;
+  std::optional<Travelling> travelling_;
+};
+
+}  // namespace lockstep

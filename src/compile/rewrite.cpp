@@ -1,0 +1,168 @@
+#include "compile/rewrite.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <ranges>
+
+namespace lockstep {
+namespace {
+
+class Recomputer {
+ public:
+  Recomputer(Graph graph, const Recompute& recompute)
+      : graph_(std::move(graph)),
+        recompute_(recompute),
+        dropped_(graph_.values.size()),
+        needed_(graph_.values.size()) {}
+
+  Graph run() && {
+    std::vector<Node> nodes = std::exchange(graph_.nodes, {});
+    mark_dropped(nodes);
+    std::map<int64_t, std::vector<Node>> repeats = nodes_to_repeat(nodes);
+    for (Node& node : nodes) {
+      if (node.phase == Phase::backward || node.phase == Phase::weights) {
+        for (const Node& original : std::exchange(repeats[segment_of(node)], {})) repeat(original);
+        read_copies(node.operands.inputs);
+      }
+      graph_.nodes.push_back(std::move(node));
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  /// The embedding and the head, which keep nothing worth dropping, are in none: -1.
+  int64_t segment_of(const Node& node) const {
+    if (node.section == 0 || node.section + 1 == graph_.sections.size()) return -1;
+    const int64_t layers = recompute_.mode == Recompute::Mode::full ? recompute_.segment_layers : 1;
+    return (static_cast<int64_t>(node.section) - 1) / layers;
+  }
+
+  void mark_dropped(std::span<const Node> nodes) {
+    std::vector<int64_t> segments(graph_.values.size());
+    for (const Node& node : nodes) {
+      if (node.phase != Phase::forward) continue;
+      for (const ValueId id : node.operands.inputs) {
+        if (segments[id] != segment_of(node)) dropped_[id] = false;
+      }
+      const bool repeatable = recompute_.mode == Recompute::Mode::full || node.op.cheap_to_repeat();
+      for (const ValueId id : node.operands.outputs) {
+        segments[id] = segment_of(node);
+        dropped_[id] = repeatable && segments[id] >= 0;
+      }
+    }
+  }
+
+  std::map<int64_t, std::vector<Node>> nodes_to_repeat(std::span<const Node> nodes) {
+    std::map<int64_t, std::vector<Node>> repeats;
+    for (const Node& node : std::views::reverse(nodes)) {
+      if (node.phase == Phase::forward) {
+        if (std::ranges::none_of(node.operands.outputs, [&](ValueId id) { return needed_[id]; })) continue;
+        repeats[segment_of(node)].push_back(node);
+      }
+      for (const ValueId id : node.operands.inputs) needed_[id] = dropped_[id];
+    }
+    for (auto& [segment, repeated] : repeats) std::ranges::reverse(repeated);
+    return repeats;
+  }
+
+  void repeat(const Node& original) {
+    std::vector<ValueId> inputs = original.operands.inputs;
+    read_copies(inputs);
+    const std::vector<ValueId> outputs =
+        graph_.add_node(original.op, inputs, {}, original.section, Phase::recompute);
+    for (size_t i = 0; i < outputs.size(); ++i) copies_[original.operands.outputs[i]] = outputs[i];
+  }
+
+  void read_copies(std::vector<ValueId>& inputs) const {
+    for (ValueId& id : inputs) id = dropped_[id] ? copies_.at(id) : id;
+  }
+
+  Graph graph_;
+  Recompute recompute_;
+  std::vector<bool> dropped_;  ///< For each value: F computes it, and B and W may not read it.
+  std::vector<bool> needed_;   ///< For each value: it is dropped, and something reads its copy.
+  std::map<ValueId, ValueId> copies_;
+};
+
+/// The largest power of two that keeps a sum of such terms below 2^62 units.
+float exact_term_bound(const Graph& graph, int64_t micro_batches) {
+  std::vector<uint64_t> uses(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.operands.updates) ++uses[id];
+  }
+  const uint64_t terms = std::bit_ceil(std::ranges::max(uses) * static_cast<uint64_t>(micro_batches));
+  return static_cast<float>(0x1p62 * fixed_unit / static_cast<double>(terms));
+}
+
+}  // namespace
+
+Graph materialize_attention(Graph graph) {
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    if (const auto* attention = node.op.as<ops::Attention>()) {
+      const std::vector<ValueId> in = node.operands.inputs;
+      const ValueId p = graph.add_node(ops::Scores{{}, attention->scale}, {in[0], in[1], in[3], in[4]}, {},
+                                       node.section, node.phase)[0];
+      node.op = ops::Mix{};
+      node.operands = {{p, in[2]}, {node.operands.outputs[0]}, {}};
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+  return graph;
+}
+
+Graph add_recomputation(Graph graph, const Recompute& recompute) {
+  if (recompute.mode == Recompute::Mode::none) return graph;
+  return Recomputer(std::move(graph), recompute).run();
+}
+
+ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t micro_batches) {
+  if (dtype == DType::fp32) return sharded;
+  Graph& graph = sharded.graph;
+  const bool exact = dtype == DType::fixed64;
+  const auto add_like = [&](ValueId like, Value value) {
+    sharded.distributions.push_back(Distribution(sharded.distributions[like]));
+    return graph.add_value(std::move(value));
+  };
+  std::map<ValueId, TensorType> term_types;
+  for (ValueId id = 0; Value & value : graph.values) {
+    if (value.role == Role::gradient || (exact && value.role == Role::total)) {
+      term_types[id] = value.type;
+      value.type.dtype = dtype;
+    }
+    ++id;
+  }
+  Op add = ops::Accumulate{};
+  std::vector<ValueId> counters;
+  if (exact) {
+    const auto loss = static_cast<ValueId>(std::ranges::find(graph.values, Role::total, &Value::role) -
+                                           graph.values.begin());
+    add = ops::AccumulateExactly{{}, exact_term_bound(graph, micro_batches)};
+    counters = {
+        add_like(loss, {std::string(refused_terms_port), {DType::int64, {{Dim::element, 2}}}, Role::total})};
+  }
+
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const auto add_term = [&](ValueId term, ValueId sum) {
+      std::vector<ValueId> updates{sum};
+      updates.insert(updates.end(), counters.begin(), counters.end());
+      graph.add_node(add, {term}, updates, node.section, node.phase);
+    };
+    if (node.op.as<ops::Accumulate>()) {
+      add_term(node.operands.inputs[0], node.operands.updates[0]);
+      continue;
+    }
+    std::vector<std::pair<ValueId, ValueId>> terms;
+    for (ValueId& update : node.operands.updates) {
+      if (!term_types.contains(update)) continue;
+      terms.emplace_back(add_like(update, {"", term_types[update]}), update);
+      update = terms.back().first;
+      graph.add_node(ops::Clear{}, {}, {update}, node.section, node.phase);
+    }
+    graph.nodes.push_back(node);
+    for (const auto& [term, sum] : terms) add_term(term, sum);
+  }
+  return sharded;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "compile/shard.hpp"
+
+// Passes that change how a graph computes, and not what.
+
+namespace lockstep {
+
+/// Before differentiation: each attention becomes ops::Scores and ops::Mix.
+Graph materialize_attention(Graph graph);
+
+struct Recompute {
+  enum class Mode : uint8_t {
+    none,
+    selective,  ///< The ops that are cheap to repeat: none of them multiplies by a weight.
+    full,       ///< All but the input of each segment.
+  };
+  Mode mode = Mode::none;
+  int64_t segment_layers = 1;  ///< Under `full`.
+};
+
+/// After differentiation: B and W of each layer read values that R nodes compute again, just before the
+/// first B of their segment, so what F computed can be freed at once. R repeats only what they need.
+Graph add_recomputation(Graph graph, const Recompute& recompute);
+
+/// The total in which exact sums count the terms that they refuse: an ops::RefusedTerms.
+inline constexpr std::string_view refused_terms_port = "refused_terms";
+
+/// After sharding: stores the gradients as bf16 or fixed64, and under fixed64 the totals too. Each op then
+/// sums its own term in a temporary, which is rounded once as it is added. A sum has a term for each use in
+/// each of `micro_batches`, counted over all ranks.
+ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t micro_batches);
+
+}  // namespace lockstep
