@@ -58,13 +58,15 @@ Subject subject_of(const BenchArguments& arguments, Log& log) {
   return {settings, read_model(config.dump(), shape.name, settings.model.config)};
 }
 
-StepProfile measure(const Subject& subject, int rounds, ProductRate product_rate, Log& log) {
+StepProfile measure(const Subject& subject, int rounds, ProductRate product_rate, const Launcher& launcher,
+                    Log& log) {
   const auto& [settings, model] = subject;
-  const Platform platform = choose_platform(settings);
+  launcher.require_agreement(shared_settings(settings));
+  const Platform platform = choose_platform(settings, launcher);
   log.note(fmt::format("{}: steps of {} x {} tokens, in micro-batches of {}; {}",
                        settings.model.source.string(), settings.train.global_batch, settings.data.seq_len,
                        settings.train.micro_batch, platform.describe()));
-  return profile_steps(settings, model, platform, rounds, product_rate);
+  return profile_steps(settings, model, platform, launcher, rounds, product_rate);
 }
 
 /// Some kernels' work in one step.
@@ -92,10 +94,7 @@ std::vector<Row> rows_of(const StepProfile& profile, Name name_of_row) {
   return rows;
 }
 
-std::string op_name(const Signature& signature) {
-  const auto* reshard = signature.op.as<ops::Reshard>();
-  return std::string(reshard ? reshard->collective() : signature.op.name());
-}
+std::string op_name(const Signature& signature) { return std::string(signature.label()); }
 
 /// "linear 1024x512 -> 1024x512 1024x256 1024x256": the first input, then the results.
 std::string kernel_name(const Signature& signature) {
@@ -141,9 +140,10 @@ std::vector<std::string> bench_shape_names() {
   return names;
 }
 
-void bench_step_command(const BenchArguments& arguments, Log& log) {
+void bench_step_command(const BenchArguments& arguments, const Launcher& launcher, Log& log) {
   const Subject subject = subject_of(arguments, log);
-  const StepProfile profile = measure(subject, arguments.rounds, ProductRate::measure, log);
+  const StepProfile profile = measure(subject, arguments.rounds, ProductRate::measure, launcher, log);
+  if (!launcher.leads()) return;
   const double step_s = median(profile.step_s);
   const double flops = profile.flops.products + profile.flops.attention;
   const double tokens_per_s =
@@ -170,8 +170,10 @@ void bench_step_command(const BenchArguments& arguments, Log& log) {
              100 * median(shares), 100 * std::ranges::min(shares), 100 * std::ranges::max(shares));
 }
 
-void bench_kernels_command(const BenchArguments& arguments, Log& log) {
-  const StepProfile profile = measure(subject_of(arguments, log), arguments.rounds, ProductRate::skip, log);
+void bench_kernels_command(const BenchArguments& arguments, const Launcher& launcher, Log& log) {
+  const StepProfile profile =
+      measure(subject_of(arguments, log), arguments.rounds, ProductRate::skip, launcher, log);
+  if (!launcher.leads()) return;
   const std::vector<Row> rows = rows_of(profile, kernel_name);
   if (arguments.json) {
     fmt::print("{}\n", Json{{"kernels", rows_as_json(rows)}}.dump());

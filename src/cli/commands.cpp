@@ -31,15 +31,15 @@ void catch_stop_signals() {
 Job job_to_inspect(const RunArguments& run, Log& log) {
   const Settings settings = run.load();
   const ModelSource source = open_model(settings.model.source, settings.model.config, log, Weights::skip);
-  return training_job(settings, source.model, choose_platform(settings));
+  return training_job(settings, source.model, choose_platform(settings, Launcher()));
 }
 
 }  // namespace
 
-ExitCode train_command(const RunArguments& run, Console& console) {
+ExitCode train_command(const RunArguments& run, const Launcher& launcher, Console& console) {
   const Settings settings = run.load();
   catch_stop_signals();
-  const TrainOutcome outcome = train(settings, console, stop_requested);
+  const TrainOutcome outcome = train(settings, launcher, console, stop_requested);
   const std::string dir = settings.output.dir.string();
   const std::string reached = fmt::format("step {} of {}", outcome.step, outcome.total_steps);
   if (outcome.interrupted) {
@@ -47,6 +47,7 @@ ExitCode train_command(const RunArguments& run, Console& console) {
         fmt::format("stopped by a signal at {}, which is saved; the same command continues", reached));
     return ExitCode::run_again;
   }
+  if (!launcher.leads()) return ExitCode::done;
   if (!outcome.last) {
     fmt::print("{} is at {} already: nothing to do\n", dir, reached);
     return ExitCode::done;
@@ -59,8 +60,9 @@ ExitCode train_command(const RunArguments& run, Console& console) {
   return ExitCode::done;
 }
 
-void eval_command(const RunArguments& run, bool json, Log& log) {
-  const auto [loss, tokens] = evaluate(run.load(), log);
+void eval_command(const RunArguments& run, bool json, const Launcher& launcher, Log& log) {
+  const auto [loss, tokens] = evaluate(run.load(), launcher, log);
+  if (!launcher.leads()) return;
   const double perplexity = std::exp(loss);
   if (json) {
     fmt::print("{{\"loss\": {}, \"perplexity\": {}, \"tokens\": {}}}\n", loss,

@@ -7,10 +7,12 @@
 #include "base/dtype.hpp"
 #include "base/file.hpp"
 #include "train/generate.hpp"
+#include "train/launcher.hpp"
 #include "train/report/console.hpp"
 #include "train/settings/settings.hpp"
 
-// What each command prints, given its parsed arguments. Results go to standard output.
+// What each command prints, given its parsed arguments. Results go to standard output, from the leading
+// process.
 
 namespace lockstep::cli {
 
@@ -32,15 +34,15 @@ struct BenchArguments {
   bool json = false;
 };
 
-ExitCode train_command(const RunArguments& run, Console& console);
-void eval_command(const RunArguments& run, bool json, Log& log);
+ExitCode train_command(const RunArguments& run, const Launcher& launcher, Console& console);
+void eval_command(const RunArguments& run, bool json, const Launcher& launcher, Log& log);
 void generate_command(const GenerateRequest& request, Log& log);
 void export_command(const Path& model, const Path& out, DType dtype, Log& log);
 void inspect_graph_command(const RunArguments& run, bool forward_only, Log& log);
 void inspect_program_command(const RunArguments& run, int64_t rank, Log& log);
 
 std::vector<std::string> bench_shape_names();
-void bench_step_command(const BenchArguments& arguments, Log& log);
-void bench_kernels_command(const BenchArguments& arguments, Log& log);
+void bench_step_command(const BenchArguments& arguments, const Launcher& launcher, Log& log);
+void bench_kernels_command(const BenchArguments& arguments, const Launcher& launcher, Log& log);
 
 }  // namespace lockstep::cli

@@ -4,12 +4,29 @@
 #include <cstdio>
 
 #include "base/error.hpp"
+#include "cli/collectives.hpp"
 #include "cli/commands.hpp"
 
 namespace lockstep::cli {
 namespace {
 
 constexpr auto model_help = "A run's folder (its newest checkpoint), a checkpoint, or a Hugging Face folder";
+
+ExitCode report(const std::exception_ptr& error, Log& log) {
+  const auto say = [&](const char* message, ExitCode code) {
+    log.note(fmt::format("error: {}", message));
+    return code;
+  };
+  try {
+    std::rethrow_exception(error);
+  } catch (const InputError& refusal) {
+    return say(refusal.what(), ExitCode::bad_input);
+  } catch (const std::bad_alloc&) {
+    return say("out of memory", ExitCode::failed);
+  } catch (const std::exception& failure) {
+    return say(failure.what(), ExitCode::failed);
+  }
+}
 
 /// Parses the command line and runs the command that it names.
 class CommandLine {
@@ -24,8 +41,16 @@ class CommandLine {
     add_eval();
     add_generate();
     add_export();
-    add_inspect();
-    add_bench();
+    CLI::App& inspect = add_inspect();
+    add_collective_commands(
+        inspect, add_bench(), [this](std::optional<int64_t> ranks, const auto& rank_main) {
+          on_ranks([&](const Launcher& launcher, Console&) {
+            const std::optional<int64_t> started = launcher.fixed_ranks();
+            if (ranks && started && ranks != started)
+              refuse("--ranks is {}, and the launcher started {}. Leave it out.", *ranks, *started);
+            launcher.run(started.value_or(ranks.value_or(2)), rank_main);
+          });
+        });
   }
 
   ExitCode run(int count, char** words) {
@@ -43,6 +68,22 @@ class CommandLine {
   }
 
  private:
+  /// Runs a command whose ranks are a launcher's processes, if one started this, and otherwise threads.
+  void on_ranks(const std::function<void(const Launcher&, Console&)>& command) {
+    if (!mpi::started_by_launcher()) {
+      command(Launcher(), console_);
+      return;
+    }
+    const int failure = mpi::run_rank(
+        [&](const mpi::Process& process) {
+          const Launcher launcher(process);
+          Console silent(nullptr);
+          command(launcher, launcher.leads() ? console_ : silent);
+        },
+        [&](const std::exception_ptr& error) { return static_cast<int>(report(error, console_)); });
+    if (failure != 0) exit_code_ = static_cast<ExitCode>(failure);
+  }
+
   static CLI::App* add_command(CLI::App& parent, const std::string& name, const std::string& summary,
                                const std::string& footer) {
     return parent.add_subcommand(name, summary)->footer(footer);
@@ -61,9 +102,14 @@ class CommandLine {
     CLI::App* command =
         add_command(app_, "train", "Start or continue a run",
                     "The same command continues the run in output.dir. Ctrl-C saves it first.\n"
+                    "Ranks are threads, or processes under: mpirun -n 4 lockstep train run.toml\n"
                     "Example: lockstep train run.toml --set train.steps=500 --set parallel.dp=2");
     add_run_arguments(*command, run_)->required();
-    command->callback([this] { exit_code_ = train_command(run_, console_); });
+    command->callback([this] {
+      on_ranks([&](const Launcher& launcher, Console& console) {
+        exit_code_ = train_command(run_, launcher, console);
+      });
+    });
   }
 
   void add_eval() {
@@ -73,7 +119,9 @@ class CommandLine {
                     "Example: lockstep eval run.toml --set data.validation=test.jsonl --json");
     add_run_arguments(*command, run_)->required();
     command->add_flag("--json", json_, "Print one object: loss, perplexity, tokens");
-    command->callback([this] { eval_command(run_, json_, console_); });
+    command->callback([this] {
+      on_ranks([&](const Launcher& launcher, Log& log) { eval_command(run_, json_, launcher, log); });
+    });
   }
 
   void add_generate() {
@@ -119,7 +167,7 @@ class CommandLine {
         [this] { export_command(model_, out_dir_, dtype_ == "bf16" ? DType::bf16 : DType::fp32, console_); });
   }
 
-  void add_inspect() {
+  CLI::App& add_inspect() {
     CLI::App* inspect =
         add_command(app_, "inspect", "Show what a run compiles to",
                     "Only model.source is needed: no weights, no data and no memory for them.");
@@ -139,9 +187,10 @@ class CommandLine {
         ->capture_default_str()
         ->check(CLI::Range(int64_t{0}, int64_t{1} << 30));
     program->callback([this] { inspect_program_command(run_, rank_, console_); });
+    return *inspect;
   }
 
-  void add_bench() {
+  CLI::App& add_bench() {
     CLI::App* bench = add_command(app_, "bench", "Measure speed on this machine",
                                   "Weights and tokens are random, and nothing is written.");
     bench->require_subcommand(1);
@@ -155,7 +204,9 @@ class CommandLine {
           ->capture_default_str()
           ->check(CLI::Range(1, 1000));
       command->add_flag("--json", bench_.json, "Print one object");
-      command->callback([this, measure] { measure(bench_, console_); });
+      command->callback([this, measure] {
+        on_ranks([&](const Launcher& launcher, Log& log) { measure(bench_, launcher, log); });
+      });
     };
     add("step", "A training step's time by op, and its share of the product rate",
         "The product rate is the best at which the same cores run the step's products with weights alone.\n"
@@ -166,6 +217,7 @@ class CommandLine {
         "Kernels are timed inside real steps, so caches are as they are in training.\n"
         "Example: lockstep bench kernels run.toml --set train.threads=1",
         bench_kernels_command);
+    return *bench;
   }
 
   CLI::App app_{"Lockstep trains language models.", "lockstep"};
@@ -185,18 +237,10 @@ class CommandLine {
 
 ExitCode run_command_line(int count, char** words) {
   Console console(stderr);
-  const auto report = [&](const char* message, ExitCode code) {
-    console.note(fmt::format("error: {}", message));
-    return code;
-  };
   try {
     return CommandLine(console).run(count, words);
-  } catch (const InputError& error) {
-    return report(error.what(), ExitCode::bad_input);
-  } catch (const std::bad_alloc&) {
-    return report("out of memory", ExitCode::failed);
-  } catch (const std::exception& error) {
-    return report(error.what(), ExitCode::failed);
+  } catch (...) {
+    return report(std::current_exception(), console);
   }
 }
 

@@ -93,6 +93,10 @@ void Corpus::read(int64_t first, std::span<int32_t> out) const {
   }
 }
 
+std::string Corpus::describe() const {
+  return fmt::format("{} tokens with fingerprint {}", size(), to_hex(fingerprint()));
+}
+
 uint64_t Corpus::fingerprint() const {
   constexpr int64_t whole_up_to = int64_t{1} << 25;
   constexpr int64_t stretches = 256;

@@ -34,6 +34,8 @@ class Corpus {
   /// Identifies the stream, whatever its files' names, formats and boundaries. Runs store it, so its
   /// definition can never change. Of a stream above 2^25 tokens it reads the length and 256 stretches.
   uint64_t fingerprint() const;
+  /// "1003855 tokens with fingerprint 0123456789abcdef". Runs store this too.
+  std::string describe() const;
 
  private:
   std::string name_;

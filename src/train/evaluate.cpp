@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "backends/local/local.hpp"
 #include "base/error.hpp"
 #include "compile/compile.hpp"
 #include "train/run.hpp"
@@ -10,13 +9,14 @@
 
 namespace lockstep {
 
-Evaluation evaluate(const Settings& settings, Log& log) {
+Evaluation evaluate(const Settings& settings, const Launcher& launcher, Log& log) {
   if (settings.data.validation.empty()) {
     refuse(
         "data.validation is missing. List the files to evaluate on, as in: --set "
         "data.validation=held-out.jsonl");
   }
-  const std::shared_ptr<const Checkpoint> checkpoint = newest_checkpoint(settings.output.dir, log);
+  launcher.require_agreement(shared_settings(settings));
+  const std::shared_ptr<const Checkpoint> checkpoint = agreed_checkpoint(settings.output.dir, launcher, log);
   const bool random = settings.model.init == ModelSettings::Init::random;
   const ModelSource source =
       checkpoint
@@ -30,20 +30,25 @@ Evaluation evaluate(const Settings& settings, Log& log) {
                          settings.output.dir.string()));
   }
   const Platform platform = choose_platform(
-      settings, checkpoint ? std::optional(run_state_of(*checkpoint).precision) : std::nullopt);
+      settings, launcher, checkpoint ? std::optional(run_state_of(*checkpoint).precision) : std::nullopt);
   const Job job = evaluation_job(settings, source.model, platform);
   check_memory(platform, compile(job, 0));
   const Corpus corpus("data.validation", settings.data.validation, tokenizer_for(settings.data, source).get(),
                       source.model.vocab_size);
   const ValidationReader reader(corpus, settings.data.seq_len);
 
+  std::map<std::string, std::string> facts = model_facts(source);
+  facts["data.validation"] = corpus.describe();
+  facts["train.precision"] = name_of(platform.dtype);
+  launcher.require_agreement(facts);
+
   Evaluation evaluation;
-  run_local_ranks(platform.mesh.ranks(), [&](Transport& transport) {
+  launcher.run(platform.mesh.ranks(), [&](Transport& transport) {
     Rank rank(job, platform, transport);
     const RandomWeights initial(rank.program().parameters, static_cast<uint64_t>(settings.train.seed));
     load_weights(rank, source.weights ? *source.weights : initial);
     const Evaluation result = Stepper(rank, settings).evaluate(reader, 0);
-    if (rank.leads()) evaluation = result;
+    if (rank.leads() || !launcher.leads()) evaluation = result;
   });
   if (!std::isfinite(evaluation.loss))
     fail("the loss of {} is not finite: its weights are damaged.", source.path.string());

@@ -6,6 +6,6 @@
 namespace lockstep {
 
 /// The loss on all of `data.validation`, of the run's newest weights or else of `model.source`.
-Evaluation evaluate(const Settings& settings, Log& log);
+Evaluation evaluate(const Settings& settings, const Launcher& launcher, Log& log);
 
 }  // namespace lockstep

@@ -10,6 +10,9 @@ class FolderLock {
   /// Creates the folder if need be. Refuses if another trainer holds it.
   explicit FolderLock(const Path& run_dir);
 
+  /// Equal on two machines if they see one folder that has been locked, and not two of the same name.
+  static std::string mark_of(const Path& run_dir);
+
  private:
   Descriptor file_;
 };

@@ -76,7 +76,7 @@ void generate(const GenerateRequest& request, Log& log, const std::function<void
         fmt::format("the prompt has {} tokens, and the model sees only the last {}", text.size(), capacity));
   }
 
-  const Platform platform = choose_platform({}, DType::fp32);
+  const Platform platform = choose_platform({}, Launcher(), DType::fp32);
   const Job job = Predictor::job(source.model, platform, capacity);
   check_memory(platform, compile(job, 0));
   run_local_ranks(1, [&](Transport& transport) {

@@ -13,11 +13,26 @@ constexpr int64_t visit_limit = 250'000;
 
 int64_t data_degree(const Platform& platform) { return platform.mesh.along("dp", {Axis::dp}).size; }
 
-Optimizer optimizer_of(const OptimizerSettings& settings) {
+DType dtype_of(StoredAs precision) { return precision == StoredAs::bf16 ? DType::bf16 : DType::fp32; }
+
+Recompute recompute_of(const TrainSettings& train) {
+  switch (train.recompute) {
+    case TrainSettings::Recompute::selective: return {Recompute::Mode::selective};
+    case TrainSettings::Recompute::full: return {Recompute::Mode::full, train.recompute_every};
+    default: return {};
+  }
+}
+
+Optimizer optimizer_of(const OptimizerSettings& settings, int64_t seed) {
   const ops::UpdateRule rule{.weight_decay = static_cast<float>(settings.weight_decay),
                              .clip = static_cast<float>(settings.clip)};
   if (settings.name == OptimizerSettings::Name::sgd) return ops::Sgd{{}, rule};
-  return ops::AdamW{{}, rule, settings.betas[0], settings.betas[1], static_cast<float>(settings.eps)};
+  return ops::AdamW{{},
+                    rule,
+                    settings.betas[0],
+                    settings.betas[1],
+                    static_cast<float>(settings.eps),
+                    static_cast<uint64_t>(seed)};
 }
 
 }  // namespace
@@ -33,9 +48,16 @@ Job evaluation_job(const Settings& settings, const Model& model, const Platform&
   }
   Graph graph = model.graph({Workload::Goal::loss, platform.dtype, batch, seq_len, seq_len});
   Schedule schedule = forward_schedule(graph.sections.size());
-  return {{{std::string(evaluate_routine), std::move(graph), std::move(schedule)}},
-          platform.workspace_bytes,
-          platform.mesh};
+  const ParallelSettings& parallel = settings.parallel;
+  return {.tasks = {{std::string(evaluate_routine), std::move(graph), std::move(schedule)}},
+          .workspace_bytes = platform.workspace_bytes,
+          .mesh = platform.mesh,
+          .zero = {static_cast<int>(parallel.zero), parallel.zero_group, parallel.keep_weights,
+                   parallel.keep_gradients},
+          .recompute = recompute_of(settings.train),
+          .materializes_attention = settings.train.attention == TrainSettings::Attention::materialized,
+          .gradient_dtype = settings.train.exact ? DType::fixed64 : dtype_of(settings.train.grad_precision),
+          .moment_dtype = dtype_of(settings.optimizer.state_precision)};
 }
 
 Job training_job(const Settings& settings, const Model& model, const Platform& platform) {
@@ -52,7 +74,7 @@ Job training_job(const Settings& settings, const Model& model, const Platform& p
   }
   job.tasks.insert(job.tasks.begin(), Task{std::string(train_routine), graph,
                                            accumulation_schedule(graph.sections.size(), micro_batches),
-                                           optimizer_of(settings.optimizer)});
+                                           optimizer_of(settings.optimizer, settings.train.seed)});
   return job;
 }
 

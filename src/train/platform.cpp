@@ -15,7 +15,25 @@ namespace {
 
 constexpr int64_t local_rank_limit = 1024;
 
-Mesh mesh_of(const ParallelSettings& parallel) { return Mesh({{Axis::dp, parallel.dp.value_or(1)}}); }
+Mesh mesh_of(const ParallelSettings& parallel, std::optional<int64_t> launched) {
+  const int64_t dp = parallel.dp.value_or(launched.value_or(1));
+  if (launched && dp != launched) {
+    refuse(
+        "parallel.dp = {0} makes {0} ranks, and the launcher started {1}. Start {0}, or leave parallel.dp "
+        "out "
+        "to use all {1}.",
+        dp, *launched);
+  }
+  if (const int64_t group = parallel.zero_group; group > 0 && dp % group != 0) {
+    std::string divisors = "1";
+    for (int64_t size = 2; size <= dp; ++size) divisors += dp % size == 0 ? fmt::format(", {}", size) : "";
+    refuse(
+        "parallel.zero_group = {} does not divide the {} data-parallel ranks. Use 0 for all of them, or one "
+        "of {}.",
+        group, dp, divisors);
+  }
+  return Mesh({{Axis::dp, dp}});
+}
 
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -24,7 +42,11 @@ std::string counted(int64_t count, std::string_view noun) {
 }  // namespace
 
 int Platform::busy_cores() const {
-  return static_cast<int>(std::min<int64_t>(mesh.ranks() * threads, usable_cores()));
+  return static_cast<int>(std::min<int64_t>(ranks_sharing_cores * threads, usable_cores()));
+}
+
+double Platform::for_all_ranks(double rate) const {
+  return rate * static_cast<double>(mesh.ranks()) / static_cast<double>(ranks_sharing_cores);
 }
 
 std::string Platform::describe() const {
@@ -32,15 +54,18 @@ std::string Platform::describe() const {
                      name_of(dtype), device == "cpu" ? fmt::format("cpu ({})", cpu::describe()) : device);
 }
 
-Platform choose_platform(const Settings& settings, std::optional<DType> precision_so_far) {
+Platform choose_platform(const Settings& settings, const Launcher& launcher,
+                         std::optional<DType> precision_so_far) {
   const TrainSettings& train = settings.train;
   const bool is_reference = train.device == TrainSettings::Device::reference;
   Platform platform = is_reference ? Platform{"reference", reference::workspace_bytes,
                                               [](int) { return reference::open_device(); }}
                                    : Platform{"cpu", cpu::workspace_bytes, cpu::open_device};
-  platform.mesh = mesh_of(settings.parallel);
+  platform.mesh = mesh_of(settings.parallel, launcher.fixed_ranks());
+  platform.ranks_on_this_machine = launcher.ranks_on_this_machine(platform.mesh.ranks());
+  platform.ranks_sharing_cores = launcher.ranks_sharing_cores(platform.mesh.ranks());
   if (!is_reference) {
-    const int64_t share = std::max<int64_t>(1, usable_cores() / platform.mesh.ranks());
+    const int64_t share = std::max<int64_t>(1, usable_cores() / platform.ranks_sharing_cores);
     platform.threads = static_cast<int>(train.threads > 0 ? train.threads : share);
   }
   if (train.precision == TrainSettings::Precision::automatic) {
@@ -53,9 +78,9 @@ Platform choose_platform(const Settings& settings, std::optional<DType> precisio
 }
 
 void check_memory(const Platform& platform, const Program& program) {
-  const int64_t ranks = platform.mesh.ranks();
+  const int64_t ranks = platform.ranks_on_this_machine;
   if (ranks > local_rank_limit) {
-    refuse("parallel.dp asks for {} ranks, and one process runs at most {}. Lower it.", ranks,
+    refuse("parallel.dp asks for {} ranks, and one machine runs at most {}. Lower it, or use mpirun.", ranks,
            local_rank_limit);
   }
   const double needed =
@@ -65,11 +90,12 @@ void check_memory(const Platform& platform, const Program& program) {
   if (needed <= available) return;
 
   const int64_t activations = peak_bytes_by_content(program)[static_cast<size_t>(Content::activations)];
-  std::string_view remedy = "Choose a smaller model, or a machine with more memory";
-  if (ranks > 1 && needed / static_cast<double>(ranks) <= available) {
-    remedy = "Lower parallel.dp: each rank holds a copy of the model, and one rank can use every core";
-  } else if (static_cast<double>(program.arena_bytes - activations) < available) {
-    remedy = "Lower train.micro_batch or data.seq_len, which the activations grow with";
+  const double room = available / static_cast<double>(ranks);
+  std::string_view remedy = "Choose a smaller model, or spread it over more machines with parallel.zero = 3";
+  if (static_cast<double>(program.arena_bytes - activations) < room) {
+    remedy = "Set train.recompute = \"full\", or lower train.micro_batch or data.seq_len";
+  } else if (ranks > 1 && static_cast<double>(program.arena_bytes) < available) {
+    remedy = "Raise parallel.zero, so that the ranks share one copy of the model, or lower parallel.dp";
   }
   refuse(
       "this run needs {} of memory, and the machine has {} available. It has {}, each with an arena of {}. "

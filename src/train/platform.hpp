@@ -6,6 +6,7 @@
 
 #include "compile/program.hpp"
 #include "runtime/device.hpp"
+#include "train/launcher.hpp"
 #include "train/settings/settings.hpp"
 
 namespace lockstep {
@@ -18,17 +19,22 @@ struct Platform {
   DType dtype = DType::fp32;
   Mesh mesh{};
   int threads = 1;  ///< Per rank.
+  int64_t ranks_on_this_machine = 1;
+  int64_t ranks_sharing_cores = 1;
 
-  /// The cores that the ranks keep busy.
+  /// The cores that the ranks which share this process's keep busy.
   int busy_cores() const;
+  /// A rate measured on those cores, as that of all the run's.
+  double for_all_ranks(double rate) const;
   /// "2 ranks x 4 threads, bf16, cpu (...)"
   std::string describe() const;
 };
 
 /// `precision_so_far` is that of the run being continued, which "auto" keeps.
-Platform choose_platform(const Settings& settings, std::optional<DType> precision_so_far = {});
+Platform choose_platform(const Settings& settings, const Launcher& launcher,
+                         std::optional<DType> precision_so_far = {});
 
-/// Refuses, with what would help, unless this machine can hold `program` once for each rank.
+/// Refuses, with what would help, unless this machine can hold `program` once for each of its ranks.
 void check_memory(const Platform& platform, const Program& program);
 
 }  // namespace lockstep

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/product_rate.hpp"
-#include "backends/local/local.hpp"
+
 #include "base/clock.hpp"
 #include "base/random.hpp"
 #include "compile/compile.hpp"
@@ -118,13 +118,13 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-StepProfile profile_steps(const Settings& settings, const Model& model, const Platform& platform, int rounds,
-                          ProductRate product_rate) {
+StepProfile profile_steps(const Settings& settings, const Model& model, const Platform& platform,
+                          const Launcher& launcher, int rounds, ProductRate product_rate) {
   const Job job = training_job(settings, model, platform);
   check_memory(platform, compile(job, 0));
   const std::vector<cpu::Product> products = products_of(local_graph(job, job.tasks.back(), 0).graph);
   StepProfile profile{{}, step_flops(job.tasks.front())};
-  run_local_ranks(platform.mesh.ranks(), [&](Transport& transport) {
+  launcher.run(platform.mesh.ranks(), [&](Transport& transport) {
     Rank rank(job, platform, transport, Executor::Clock::available);
     Profiler profiler(rank, settings, model);
     for (int round = 0; round < rounds; ++round) {
@@ -133,7 +133,8 @@ StepProfile profile_steps(const Settings& settings, const Model& model, const Pl
       if (!rank.leads()) continue;
       profile.step_s.push_back(step_s);
       if (product_rate == ProductRate::measure) {
-        profile.product_rates.push_back(cpu::product_rate(products, platform.dtype, platform.busy_cores()));
+        profile.product_rates.push_back(
+            platform.for_all_ranks(cpu::product_rate(products, platform.dtype, platform.busy_cores())));
       }
     }
     if (rank.leads()) profile.kernels = profiler.kernels();

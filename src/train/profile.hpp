@@ -25,8 +25,8 @@ enum class ProductRate : uint8_t { measure, skip };
 
 /// Times whole training steps on random weights and tokens. Each round is a few steps and then the product
 /// rate on the same cores, so that both meet the same noise.
-StepProfile profile_steps(const Settings& settings, const Model& model, const Platform& platform, int rounds,
-                          ProductRate product_rate);
+StepProfile profile_steps(const Settings& settings, const Model& model, const Platform& platform,
+                          const Launcher& launcher, int rounds, ProductRate product_rate);
 
 double median(std::vector<double> values);
 

@@ -1,23 +1,30 @@
 #include "train/rank.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "compile/compile.hpp"
+#include "runtime/messages.hpp"
+#include "runtime/verify.hpp"
 
 namespace lockstep {
+namespace {
+
+Program verified_program(const Job& job, Communicator& everyone) {
+  Program program = compile(job, everyone.member());
+  verify_programs(program, everyone);
+  return program;
+}
+
+}  // namespace
 
 Rank::Rank(const Job& job, const Platform& platform, Transport& transport, Executor::Clock clock)
     : transport_(transport),
-      program_(compile(job, transport.rank())),
+      everyone_(open_everyone(transport)),
+      program_(verified_program(job, *everyone_)),
       data_axis_(job.mesh.along("dp", {Axis::dp})),
       device_(platform.open_device(platform.threads)),
       executor_(program_, *device_, transport, clock),
-      ballots_(static_cast<size_t>(transport.ranks())) {
-  std::vector<int64_t> members(ballots_.size());
-  std::iota(members.begin(), members.end(), 0);
-  everyone_ = transport.open(members);
-}
+      ballots_(static_cast<size_t>(transport.ranks())) {}
 
 int64_t Rank::largest_of_all(int64_t value) {
   std::ranges::fill(ballots_, 0);

@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// One rank of a job, compiled and ready to run, on the thread that makes it.
+/// One rank of a job, compiled, checked and ready to run, on the thread that makes it.
 class Rank {
  public:
   Rank(const Job& job, const Platform& platform, Transport& transport,
@@ -28,16 +28,17 @@ class Rank {
   int64_t sent_bytes() const { return transport_.sent_bytes(); }
 
   // Every rank calls these together, between routines.
+  Communicator& everyone() { return *everyone_; }
   void barrier() { everyone_->barrier(); }
   int64_t largest_of_all(int64_t value);
 
  private:
   Transport& transport_;
+  std::unique_ptr<Communicator> everyone_;
   Program program_;
   SubAxis data_axis_;
   std::unique_ptr<Device> device_;
   Executor executor_;
-  std::unique_ptr<Communicator> everyone_;
   std::vector<double> ballots_;
 };
 

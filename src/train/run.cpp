@@ -16,17 +16,15 @@ namespace {
 std::string as_json_string(std::string_view text) { return fmt::format("\"{}\"", text); }
 
 /// Tells two sets of pretrained weights apart by the start of each tensor. Runs store it.
-Origin origin_of(const Path& named, const ModelSource& source) {
-  Origin origin{std::filesystem::weakly_canonical(named).string(), ""};
-  if (!source.weights) return origin;
+std::string weights_fingerprint(const ModelSource& source) {
+  if (!source.weights) return "";
   Hasher hasher;
   for (const HubTensor& tensor : source.model.hub_tensors) {
     std::vector<float> start(static_cast<size_t>(std::min<int64_t>(tensor.shape.back(), 64)));
     source.weights->read(tensor.parameter, 0, start);
     hasher.add(std::as_bytes(std::span(start)));
   }
-  origin.weights_fingerprint = to_hex(hasher.digest());
-  return origin;
+  return to_hex(hasher.digest());
 }
 
 std::shared_ptr<const Checkpoint> open_checkpoint_from(const Path& path, Log& log) {
@@ -54,24 +52,38 @@ std::unique_ptr<Tokenizer> tokenizer_for(const DataSettings& data, const ModelSo
   return data.tokenizer || source.tokenizer == "bytes" ? std::make_unique<ByteTokenizer>() : nullptr;
 }
 
-Run::Run(Settings run_settings, Log& log) : settings(std::move(run_settings)) {
+std::shared_ptr<const Checkpoint> agreed_checkpoint(const Path& run_dir, const Launcher& launcher, Log& log) {
+  std::shared_ptr<const Checkpoint> checkpoint = launcher.leads() ? newest_checkpoint(run_dir, log) : nullptr;
+  const std::string name =
+      launcher.from_leader(checkpoint ? checkpoint->path().lexically_relative(run_dir).string() : "");
+  if (checkpoint || name.empty()) return checkpoint;
+  return std::make_shared<const Checkpoint>(run_dir / name, Checkpoint::Verify::sizes);
+}
+
+std::map<std::string, std::string> model_facts(const ModelSource& source) {
+  std::map<std::string, std::string> facts{
+      {"the starting weights' fingerprint", weights_fingerprint(source)}};
+  for (const auto& [field, value] : source.model.identity) facts["model.config." + field] = value;
+  return facts;
+}
+
+Run::Run(Settings run_settings, const Launcher& launcher, Log& log) : settings(std::move(run_settings)) {
   const Path& dir = settings.output.dir;
   if (settings.data.train.empty()) {
     refuse(
         "data.train is missing. List the files to train on, as in: train = [\"corpus.jsonl\"] under [data].");
   }
+  launcher.require_agreement(shared_settings(settings));
   // A new folder is made last, so that a refused run leaves none behind.
-  if (std::filesystem::exists(dir)) {
-    lock_.emplace(dir);
-    checkpoint = newest_checkpoint(dir, log);
-    continues = checkpoint != nullptr;
-  }
+  if (launcher.leads() && std::filesystem::exists(dir)) lock_.emplace(dir);
+  checkpoint = agreed_checkpoint(dir, launcher, log);
+  continues = checkpoint != nullptr;
   if (!continues && settings.checkpoint.from)
     checkpoint = open_checkpoint_from(*settings.checkpoint.from, log);
   if (checkpoint) start = run_state_of(*checkpoint);
   open_source(log);
 
-  platform = choose_platform(settings, continues ? std::optional(start.precision) : std::nullopt);
+  platform = choose_platform(settings, launcher, continues ? std::optional(start.precision) : std::nullopt);
   job = training_job(settings, source.model, platform);
   const Program program = compile(job, 0);
   check_memory(platform, program);
@@ -80,10 +92,28 @@ Run::Run(Settings run_settings, Log& log) : settings(std::move(run_settings)) {
 
   open_data();
   settle_start(log);
-  if (!lock_) {
+  std::map<std::string, std::string> facts = model_facts(source);
+  facts.insert(start.recipe.begin(), start.recipe.end());
+  facts["data.validation"] = validation_corpus_ ? validation_corpus_->describe() : "none";
+  facts["the starting step"] = std::to_string(start.step);
+  launcher.require_agreement(facts);
+  claim_folder(launcher, log);
+}
+
+void Run::claim_folder(const Launcher& launcher, Log& log) {
+  const Path& dir = settings.output.dir;
+  if (launcher.leads() && !lock_) {
     lock_.emplace(dir);
     if (newest_checkpoint(dir, log))
       refuse("{} was just used by another trainer. Run the command again.", dir.string());
+  }
+  const std::string mark = launcher.from_leader(lock_ ? FolderLock::mark_of(dir) : "");
+  if (FolderLock::mark_of(dir) != mark) {
+    refuse(
+        "output.dir, {}, is not the same folder on every rank. Put it on a file system that all machines "
+        "share: "
+        "each rank writes its own part of a checkpoint.",
+        dir.string());
   }
 }
 
@@ -127,12 +157,12 @@ void Run::open_data() {
 }
 
 void Run::settle_start(Log& log) {
-  const Origin origin = origin_of(settings.model.source, source);
+  const Origin origin{std::filesystem::weakly_canonical(settings.model.source).string(),
+                      weights_fingerprint(source)};
   Recipe recipe = recipe_of(settings, total_steps);
   recipe["model.init"] = as_json_string(source.weights ? "pretrained" : "random");
   recipe["train.precision"] = as_json_string(name_of(platform.dtype));
-  recipe["data.train"] = as_json_string(fmt::format("{} tokens with fingerprint {}", train_corpus_->size(),
-                                                    to_hex(train_corpus_->fingerprint())));
+  recipe["data.train"] = as_json_string(train_corpus_->describe());
   if (continues) {
     refuse_changed_recipe(start.recipe, recipe, settings.output.dir, start.step);
     // The source may have moved, or may be a run that has trained on; but not both.

@@ -15,11 +15,18 @@ namespace lockstep {
 /// The tokenizer that the settings name, else the model's own; null if there is neither.
 std::unique_ptr<Tokenizer> tokenizer_for(const DataSettings& data, const ModelSource& source);
 
+/// The newest sound checkpoint in `run_dir` as the leading process finds it, or null. Only that one reads it
+/// all to verify it.
+std::shared_ptr<const Checkpoint> agreed_checkpoint(const Path& run_dir, const Launcher& launcher, Log& log);
+
+/// What must be the same about the model on every rank, to be added to other such facts.
+std::map<std::string, std::string> model_facts(const ModelSource& source);
+
 /// A run as it stands before its next step: settings, files and folder, all checked. The constructor makes
 /// every refusal, cheapest first, and changes nothing that was there. The ranks of a process share it.
 class Run {
  public:
-  Run(Settings run_settings, Log& log);
+  Run(Settings run_settings, const Launcher& launcher, Log& log);
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
@@ -47,6 +54,7 @@ class Run {
   void open_source(Log& log);
   void open_data();
   void settle_start(Log& log);
+  void claim_folder(const Launcher& launcher, Log& log);
 
   std::optional<FolderLock> lock_;
   std::optional<Corpus> train_corpus_;

@@ -46,23 +46,19 @@ std::vector<Stretch> stretches_of(const ParameterTable& table, const Bucket& buc
   return stretches;
 }
 
-/// Fills `arrays`, of which the first must have every element that the others have.
+/// Fills the bucket's owned elements in each of `arrays`.
 void fill_arrays(Rank& rank, const Bucket& bucket, std::span<const Array> arrays, const TensorSource& source,
                  std::string_view suffix) {
   std::vector<float> values;
   std::vector<std::byte> stored;
   for (const auto& [record, first, logical] :
-       stretches_of(rank.program().parameters, bucket, arrays[0].elements, chunk_elements)) {
+       stretches_of(rank.program().parameters, bucket, bucket.owned, chunk_elements)) {
     values.resize(static_cast<size_t>(logical.size()));
     source.read(record->name + std::string(suffix), logical.begin, values);
     for (const Array& array : arrays) {
-      const Range part = intersect({first, first + logical.size()}, array.elements);
-      if (part.empty()) continue;
-      stored.resize(static_cast<size_t>(part.size() * size_of(array.dtype)));
-      narrow(std::span(values).subspan(static_cast<size_t>(part.begin - first),
-                                       static_cast<size_t>(part.size())),
-             array.dtype, stored.data());
-      rank.executor().upload(stored, array.buffer, array.offset_of(part.begin));
+      stored.resize(static_cast<size_t>(logical.size() * size_of(array.dtype)));
+      narrow(values, array.dtype, stored.data());
+      rank.executor().upload(stored, array.buffer, array.offset_of(first));
     }
   }
 }
@@ -70,14 +66,15 @@ void fill_arrays(Rank& rank, const Bucket& bucket, std::span<const Array> arrays
 /// The weights and then, if there is one, their master: the last is the exact one.
 std::vector<Array> weight_arrays(const Program& program, size_t bucket) {
   const BucketState& state = program.state[bucket];
-  const Range owned = program.parameters.buckets()[bucket].owned;
-  std::vector<Array> arrays{{state.weights, program.parameters.dtype(), owned}};
-  if (state.master) arrays.push_back({*state.master, DType::fp32, owned});
+  std::vector<Array> arrays{{state.weights, program.parameters.dtype(), state.resident_weights}};
+  if (state.master)
+    arrays.push_back({*state.master, DType::fp32, program.parameters.buckets()[bucket].owned});
   return arrays;
 }
 
 Array moment_array(const Program& program, size_t bucket, size_t moment) {
-  return {program.state[bucket].moments[moment], DType::fp32, program.parameters.buckets()[bucket].owned};
+  const BucketState& state = program.state[bucket];
+  return {state.moments[moment], state.moment_dtype, program.parameters.buckets()[bucket].owned};
 }
 
 }  // namespace
@@ -127,11 +124,14 @@ void save_state(Rank& rank, const Path& unfinished_checkpoint) {
     }
     ++index;
   }
+  std::vector<std::byte> stored;
   write_part(unfinished_checkpoint, rank.index(), pieces,
              [&](size_t piece, int64_t first, std::span<float> out) {
                const auto& [array, start] = origins[piece];
-               rank.executor().download(array.buffer, std::as_writable_bytes(out),
+               stored.resize(out.size() * static_cast<size_t>(size_of(array.dtype)));
+               rank.executor().download(array.buffer, stored,
                                         array.offset_of(start + first - pieces[piece].elements.begin));
+               widen(array.dtype, stored.data(), out);
                if (!std::ranges::all_of(out, [](float value) { return std::isfinite(value); })) {
                  fail(
                      "the run has diverged: {} is not finite, so it was not saved and the earlier "

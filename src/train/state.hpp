@@ -4,7 +4,7 @@
 #include "train/rank.hpp"
 
 // Moves what is learned between a rank's arena and logical tensors, a chunk at a time, as the parameters'
-// records direct.
+// records direct. A rank touches only the elements that it owns.
 
 namespace lockstep {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace lockstep {
 namespace {
@@ -20,6 +21,7 @@ struct LimitedSamples {
 
 Stepper::Stepper(Rank& rank, const Settings& settings)
     : rank_(rank),
+      exact_(settings.train.exact),
       global_batch_(settings.train.global_batch),
       micro_batch_(settings.train.micro_batch),
       seq_len_(settings.data.seq_len),
@@ -44,31 +46,43 @@ void Stepper::write_scalars(int64_t step, double rate) {
   rank_.executor().write(train_routine, step_scalars_port, std::span(&scalars, 1));
 }
 
-double Stepper::read_number(std::string_view routine, std::string_view port) {
-  double number = 0;
-  rank_.executor().read(routine, port, std::span(&number, 1));
-  return number;
+template <class T>
+T Stepper::read(std::string_view routine, std::string_view port) {
+  T value{};
+  rank_.executor().read(routine, port, std::span(&value, 1));
+  return value;
+}
+
+long double Stepper::read_loss_sum(std::string_view routine) {
+  if (!exact_) return read<double>(routine, port::loss);
+  const auto refused = read<ops::RefusedTerms>(routine, refused_terms_port);
+  if (refused.too_large + refused.not_finite > 0) return std::numeric_limits<long double>::quiet_NaN();
+  return static_cast<long double>(read<int64_t>(routine, port::loss)) * fixed_unit;
 }
 
 StepResult Stepper::step_result() {
   const auto targets = static_cast<double>(step_tokens());
-  return {read_number(train_routine, port::loss) / targets,
-          std::sqrt(read_number(train_routine, squared_norm_port)) / targets};
+  const auto refused =
+      exact_ ? read<ops::RefusedTerms>(train_routine, refused_terms_port) : ops::RefusedTerms{};
+  return {static_cast<double>(read_loss_sum(train_routine)) / targets,
+          std::sqrt(read<double>(train_routine, squared_norm_port)) / targets,
+          refused.too_large > 0 && refused.not_finite == 0};
 }
 
 Evaluation Stepper::evaluate(const ValidationReader& reader, int64_t sample_limit) {
   const LimitedSamples samples{
       reader, sample_limit > 0 ? std::min(sample_limit, reader.samples()) : reader.samples()};
-  double loss_sum = 0;
+  rank_.executor().run(gather_routine);
+  long double loss_sum = 0;
   for (int64_t first = 0; first < samples.limit; first += samples_at_once()) {
     feed(evaluate_routine, 0, samples, first);
     rank_.executor().run(evaluate_routine);
-    loss_sum += read_number(evaluate_routine, port::loss);
+    loss_sum += read_loss_sum(evaluate_routine);
   }
   // Only the last sample can be short.
   const int64_t last = samples.limit - 1;
   const int64_t tokens = last * seq_len_ + reader.read(last, row_of(tokens_, 0), row_of(targets_, 0));
-  return {loss_sum / static_cast<double>(tokens), tokens};
+  return {static_cast<double>(loss_sum) / static_cast<double>(tokens), tokens};
 }
 
 }  // namespace lockstep

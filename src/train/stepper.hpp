@@ -9,8 +9,9 @@
 namespace lockstep {
 
 struct StepResult {
-  double loss = 0;       ///< The mean over the step's targets, before the update.
-  double grad_norm = 0;  ///< Before clipping. If it is not finite, nothing was updated.
+  double loss = 0;          ///< The mean over the step's targets, before the update.
+  double grad_norm = 0;     ///< Before clipping. If it is not finite, nothing was updated.
+  bool overflowed = false;  ///< In exact mode: a finite term was too large to add.
 };
 
 struct Evaluation {
@@ -54,9 +55,13 @@ class Stepper {
   std::span<int32_t> row_of(std::vector<int32_t>& ids, int64_t row) const;
   void upload(std::string_view routine, int64_t micro_batch);
   void write_scalars(int64_t step, double rate);
-  double read_number(std::string_view routine, std::string_view port);
+  template <class T>
+  T read(std::string_view routine, std::string_view port);
+  /// Exact mode's sums fit a long double exactly, and so do sums of them.
+  long double read_loss_sum(std::string_view routine);
 
   Rank& rank_;
+  bool exact_;
   int64_t global_batch_;
   int64_t micro_batch_;
   int64_t seq_len_;

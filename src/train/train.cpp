@@ -1,9 +1,10 @@
 #include "train/train.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "backends/cpu/product_rate.hpp"
-#include "backends/local/local.hpp"
+
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -12,6 +13,7 @@
 #include "train/settings/rate_schedule.hpp"
 #include "train/state.hpp"
 #include "train/stepper.hpp"
+#include "train/trace.hpp"
 
 namespace lockstep {
 namespace {
@@ -24,7 +26,8 @@ class Trainer {
   Trainer(const Run& run, Transport& transport, Console& console, double peak_flops)
       : run_(run),
         console_(console),
-        rank_(run.job, run.platform, transport),
+        rank_(run.job, run.platform, transport,
+              run.settings.output.trace_steps.empty() ? Executor::Clock::off : Executor::Clock::available),
         stepper_(rank_, run.settings),
         rates_(run.settings.optimizer, run.total_steps),
         ideal_step_s_(step_flops(run.job.tasks.front()).for_mfu() / peak_flops),
@@ -62,17 +65,35 @@ class Trainer {
 
  private:
   StepMetrics take_step(int64_t step) {
+    const bool traced = std::ranges::binary_search(run_.settings.output.trace_steps, step);
+    if (traced) rank_.barrier();
     const double start_s = steady_seconds();
     const int64_t sent_before = rank_.sent_bytes();
     const double rate = rates_.rate(step);
     note_new_epoch(step);
     stepper_.prepare_step(step, rate, *run_.sampler, run_.first_sample(step));
-    rank_.executor().run(train_routine);
-    const auto [loss, grad_norm] = stepper_.step_result();
+    std::vector<Timing> timings;
+    if (traced) {
+      timings = rank_.executor().run_timed(train_routine);
+    } else {
+      rank_.executor().run(train_routine);
+    }
+    const auto [loss, grad_norm, overflowed] = stepper_.step_result();
+    if (overflowed) {
+      fail(
+          "overflow in exact mode: at step {} the loss or a gradient of one micro-batch is too large for the "
+          "64-bit "
+          "sums, so nothing was updated. A run that does this has usually diverged. {}",
+          step, way_back());
+    }
     require_finite("loss", loss, step);
     require_finite("gradient", grad_norm, step);
     const int64_t sent_bytes = rank_.largest_of_all(rank_.sent_bytes() - sent_before);
     const double step_s = steady_seconds() - start_s;
+    if (traced) {
+      write_trace(rank_, timings, start_s,
+                  run_.settings.output.dir / "traces" / fmt::format("step-{:08}.json", step));
+    }
     const int64_t tokens = stepper_.step_tokens();
     return {.step = step,
             .loss = loss,
@@ -100,13 +121,16 @@ class Trainer {
   }
 
   void require_finite(std::string_view what, double value, int64_t step) const {
-    if (std::isfinite(value)) return;
-    fail("the run has diverged: the {} of step {} is not finite. {}", what, step,
-         saved_step_ > 0
-             ? fmt::format("The checkpoint of step {} stands: start a new run from it with checkpoint.from "
-                           "and a lower optimizer.lr, or pass over the batch with data.skip_steps.",
-                           saved_step_)
-             : "Start again with a lower optimizer.lr, or a longer optimizer.warmup_steps.");
+    if (!std::isfinite(value))
+      fail("the run has diverged: the {} of step {} is not finite. {}", what, step, way_back());
+  }
+
+  std::string way_back() const {
+    if (saved_step_ == 0) return "Start again with a lower optimizer.lr, or a longer optimizer.warmup_steps.";
+    return fmt::format(
+        "The checkpoint of step {} stands: start a new run from it with checkpoint.from and a lower "
+        "optimizer.lr, or pass over the batch with data.skip_steps.",
+        saved_step_);
   }
 
   void save(int64_t step) {
@@ -161,19 +185,24 @@ void introduce(const Run& run, Log& log) {
 
 }  // namespace
 
-TrainOutcome train(const Settings& settings, Console& console, const std::atomic<bool>& stop) {
-  const Run run(settings, console);
+TrainOutcome train(const Settings& settings, const Launcher& launcher, Console& console,
+                   const std::atomic<bool>& stop) {
+  const Run run(settings, launcher, console);
   TrainOutcome outcome{run.start.step, run.total_steps};
   if (run.start.step >= run.last_step()) return outcome;
   introduce(run, console);
-  const double peak_flops = cpu::peak_flops(run.platform.dtype, run.platform.busy_cores());
+  // Only the leader reports MFU, and it measures best with the others waiting for it.
+  const Platform& platform = run.platform;
+  const double peak_flops =
+      launcher.leads() ? platform.for_all_ranks(cpu::peak_flops(platform.dtype, platform.busy_cores())) : 1;
   try {
-    run_local_ranks(run.platform.mesh.ranks(), [&](Transport& transport) {
+    launcher.run(platform.mesh.ranks(), [&](Transport& transport) {
       const TrainOutcome reached = Trainer(run, transport, console, peak_flops).train(stop);
-      if (transport.rank() == 0) outcome = reached;
+      if (transport.rank() == 0 || !launcher.leads()) outcome = reached;
     });
   } catch (const RunError&) {
-    discard_unfinished_checkpoints(settings.output.dir);
+    // Other processes may still be writing; the next save clears up after those.
+    if (!launcher.fixed_ranks()) discard_unfinished_checkpoints(settings.output.dir);
     throw;
   }
   return outcome;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <optional>
 
+#include "train/launcher.hpp"
 #include "train/report/console.hpp"
 #include "train/settings/settings.hpp"
 
@@ -17,6 +18,7 @@ struct TrainOutcome {
 
 /// Starts or continues the run in `settings.output.dir`. Once `stop` is set, it saves and returns at the
 /// end of the step.
-TrainOutcome train(const Settings& settings, Console& console, const std::atomic<bool>& stop);
+TrainOutcome train(const Settings& settings, const Launcher& launcher, Console& console,
+                   const std::atomic<bool>& stop);
 
 }  // namespace lockstep

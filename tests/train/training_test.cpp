@@ -32,11 +32,14 @@ TEST_P(Layouts, TrainAndValidateAsOneRankOfTheReferenceDoes) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Training, Layouts,
-                         ::testing::Values(Sets{"train.threads=2"}, Sets{"train.micro_batch=12"},
-                                           Sets{"parallel.dp=2"},
-                                           Sets{"parallel.dp=3", "train.micro_batch=2"},
-                                           Sets{"parallel.dp=4", "train.device=reference"}));
+INSTANTIATE_TEST_SUITE_P(
+    Training, Layouts,
+    ::testing::Values(Sets{"train.threads=2"}, Sets{"train.micro_batch=12"}, Sets{"parallel.dp=2"},
+                      Sets{"parallel.dp=3", "train.micro_batch=2"},
+                      Sets{"parallel.dp=4", "train.device=reference"},
+                      Sets{"parallel.dp=2", "parallel.zero=1", "train.attention=materialized"},
+                      Sets{"parallel.dp=4", "parallel.zero=3", "parallel.zero_group=2",
+                           "train.recompute=full"}));
 
 TEST(Training, InBf16StaysCloseToFp32) {
   const Workshop shop;
@@ -98,12 +101,12 @@ TEST(Evaluation, CountsEachTargetOnceAndAgreesWithTheTrainer) {
   const Workshop shop;
   const Sets validated{shop.set_path("data.validation", "held-out.txt")};
   RecordingLog log;
-  const Evaluation untrained = evaluate(shop.settings("run", validated), log);
+  const Evaluation untrained = evaluate(shop.settings("run", validated), Launcher(), log);
   EXPECT_THAT(log.warnings, HasSubstr("random weights"));
 
   shop.train("run", validated);
-  const Evaluation trained =
-      evaluate(shop.settings("run", validated + Sets{"parallel.dp=2", "train.micro_batch=5"}), log);
+  const Evaluation trained = evaluate(
+      shop.settings("run", validated + Sets{"parallel.dp=2", "train.micro_batch=5"}), Launcher(), log);
   EXPECT_EQ(trained.tokens, 29);
   EXPECT_THAT(shop.metric("run", "validation_loss"), ElementsAre(::testing::DoubleNear(trained.loss, 1e-5)));
   EXPECT_LT(trained.loss, untrained.loss - 0.5);
@@ -118,7 +121,7 @@ TEST(Predictor, GivesTheLossThatTheWholeSequenceHasWithoutACache) {
   const Settings settings =
       shop.settings("run", {shop.set_path("data.validation", "text.txt"), "data.seq_len=140"});
   const ModelSource source = open_model(shop.folder / "run", "", log);
-  const Platform platform = choose_platform(settings);
+  const Platform platform = choose_platform(settings, Launcher());
   std::vector<int32_t> tokens = ByteTokenizer().encode(text);
   tokens.push_back(256);
 
@@ -135,7 +138,7 @@ TEST(Predictor, GivesTheLossThatTheWholeSequenceHasWithoutACache) {
       loss += (std::log(odds) - logits[static_cast<size_t>(tokens[i + 1])]) / 140;
       last.assign(logits.begin(), logits.end());
     }
-    EXPECT_NEAR(loss, evaluate(settings, log).loss, 1e-5);
+    EXPECT_NEAR(loss, evaluate(settings, Launcher(), log).loss, 1e-5);
 
     // Stale rows, a padded chunk and several chunks change nothing.
     predictor.clear();

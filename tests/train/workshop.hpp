@@ -51,7 +51,7 @@ class Workshop {
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen((folder / "log").c_str(), "w"),
                                                                std::fclose);
     Console console(file.get());
-    return lockstep::train(settings(run, sets), console, std::atomic<bool>(stop));
+    return lockstep::train(settings(run, sets), Launcher(), console, std::atomic<bool>(stop));
   }
 
   /// What the last training printed.

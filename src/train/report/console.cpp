@@ -33,7 +33,7 @@ std::string_view text_of(const ProgressLine& line) { return {line.data(), line.s
 
 }  // namespace
 
-Console::Console(std::FILE* stream) : stream_(stream), terminal_(can_redraw(stream)) {}
+Console::Console(std::FILE* stream) : stream_(stream), terminal_(stream != nullptr && can_redraw(stream)) {}
 
 Console::~Console() {
   if (line_is_live_) write({"\n"});
@@ -80,6 +80,7 @@ void Console::write(std::initializer_list<std::string_view> pieces) {
   // One write, so that lines from several processes do not mix. A closed stream must not end the run.
   ProgressLine text;
   for (const std::string_view piece : pieces) text.append(piece);
+  if (!stream_) return;
   std::fwrite(text.data(), 1, text.size(), stream_);
   std::fflush(stream_);
 }

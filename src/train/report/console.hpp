@@ -14,7 +14,7 @@ namespace lockstep {
 /// What a person sees of a run: one live line on a terminal, plain lines anywhere else. Thread-safe.
 class Console final : public Log {
  public:
-  /// `stream` must outlive the console.
+  /// `stream` must outlive the console. With a null one it is silent.
   explicit Console(std::FILE* stream);
   /// Ends a live line, so that what is printed next starts on a line of its own.
   ~Console() override;

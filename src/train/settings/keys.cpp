@@ -23,14 +23,18 @@ Json stored_form(const Kind& kind, const std::optional<Value>& value) {
 /// A key that may change when a run continues.
 template <class Field, class Kind>
 Key changeable(std::string_view name, Field field, const Kind& kind) {
-  return {name, [=](const Given& given, Settings& settings) { field(settings) = kind.read(given); }, nullptr};
+  Key key{name, [=](const Given& given, Settings& settings) { field(settings) = kind.read(given); }};
+  if constexpr (requires { &Kind::store; }) {
+    key.show = [=](const Settings& settings) { return stored_form(kind, field(settings)); };
+  }
+  return key;
 }
 
 /// A key that decides what is learned, and so is in the recipe.
 template <class Field, class Kind>
 Key fixed(std::string_view name, Field field, const Kind& kind) {
   Key key = changeable(name, field, kind);
-  key.store = [=](const Settings& settings) { return stored_form(kind, field(settings)); };
+  key.store = key.show;
   return key;
 }
 
@@ -47,7 +51,7 @@ Key absent(std::string_view name, std::string_view default_value) {
     if (value == Json::parse(default_value)) return;
     given.lacks(shown(given.value), fmt::format("Remove the key, or set it to {}", default_value));
   };
-  return {name, read, nullptr};
+  return {name, read};
 }
 
 // A key's name and its place in Settings, which are spelled alike.
@@ -60,6 +64,9 @@ std::vector<Key> make_keys() {
   const Choice<ModelSettings::Init> inits{{"pretrained", "random"}};
   const Choice<TrainSettings::Precision> precisions{{"auto", "fp32", "bf16"}};
   const Choice<TrainSettings::Device> devices{{"auto", "cpu", "reference"}, {"cuda"}};
+  const Choice<StoredAs> stored_as{{"fp32", "bf16"}};
+  const Choice<TrainSettings::Recompute> recomputes{{"none", "selective", "full"}};
+  const Choice<TrainSettings::Attention> attentions{{"flash", "materialized"}};
   const Choice<OptimizerSettings::Name> optimizers{{"adamw", "sgd"}};
   const Choice<OptimizerSettings::Schedule> schedules{{"cosine", "constant", "linear", "wsd"}};
   return {
@@ -85,11 +92,11 @@ std::vector<Key> make_keys() {
       changeable(LOCKSTEP_KEY(train.device), devices),
       changeable(LOCKSTEP_KEY(train.threads), Whole{0, 4096}),
       fixed(LOCKSTEP_KEY(train.seed), Whole{}),
-      absent("train.grad_precision", R"("fp32")"),
-      absent("train.exact", "false"),
-      absent("train.recompute", R"("none")"),
-      absent("train.recompute_every", "1"),
-      absent("train.attention", R"("flash")"),
+      fixed(LOCKSTEP_KEY(train.grad_precision), stored_as),
+      fixed(LOCKSTEP_KEY(train.exact), Flag{}),
+      changeable(LOCKSTEP_KEY(train.recompute), recomputes),
+      changeable(LOCKSTEP_KEY(train.recompute_every), Whole{1}),
+      changeable(LOCKSTEP_KEY(train.attention), attentions),
       absent("train.timeout_s", "600"),
       absent("train.verify_every", "0"),
 
@@ -103,16 +110,16 @@ std::vector<Key> make_keys() {
       fixed(LOCKSTEP_KEY(optimizer.warmup_steps), step_or_zero),
       fixed(LOCKSTEP_KEY(optimizer.decay_steps), step_or_zero),
       fixed(LOCKSTEP_KEY(optimizer.min_lr), NotNegative{}),
-      absent("optimizer.state_precision", R"("fp32")"),
+      fixed(LOCKSTEP_KEY(optimizer.state_precision), stored_as),
       absent("optimizer.balance_loss", "0"),
       absent("optimizer.balance_bias_rate", "0"),
 
       changeable(LOCKSTEP_KEY(parallel.dp), Whole{1, 1 << 20}),
       changeable(LOCKSTEP_KEY(parallel.order), AxisOrder{}),
-      absent("parallel.zero", "0"),
-      absent("parallel.zero_group", "0"),
-      absent("parallel.keep_weights", "false"),
-      absent("parallel.keep_gradients", "false"),
+      changeable(LOCKSTEP_KEY(parallel.zero), Whole{0, 3}),
+      changeable(LOCKSTEP_KEY(parallel.zero_group), Whole{0, 1 << 20}),
+      changeable(LOCKSTEP_KEY(parallel.keep_weights), Flag{}),
+      changeable(LOCKSTEP_KEY(parallel.keep_gradients), Flag{}),
       absent("parallel.tp", "1"),
       absent("parallel.sp", "false"),
       absent("parallel.cp", "1"),
@@ -132,7 +139,7 @@ std::vector<Key> make_keys() {
 
       changeable(LOCKSTEP_KEY(output.dir), Location{}),
       absent("output.tensorboard", "false"),
-      absent("output.trace_steps", "[]"),
+      changeable(LOCKSTEP_KEY(output.trace_steps), StepList{}),
   };
 }
 

@@ -13,7 +13,9 @@ struct Key {
   std::string_view name;
   std::function<void(const Given&, Settings&)> read;
   /// The value's form in a recipe. Empty for a key that is not part of one.
-  std::function<Json(const Settings&)> store;
+  std::function<Json(const Settings&)> store = nullptr;
+  /// The same for every key that has such a form, in a recipe or not.
+  std::function<Json(const Settings&)> show = nullptr;
 };
 
 /// Every key of the run file.

@@ -68,7 +68,19 @@ Settings load_settings(const std::optional<Path>& run_file, std::span<const std:
   }
   refuse_two_lengths(given);
   refuse_rising_decay(settings.optimizer, given);
+  if (settings.train.exact && settings.train.grad_precision == StoredAs::bf16) {
+    given.at("train.grad_precision")
+        .must_be("\"fp32\" under train.exact, which sums gradients in 64-bit fixed point");
+  }
   return settings;
+}
+
+std::map<std::string, std::string> shared_settings(const Settings& settings) {
+  std::map<std::string, std::string> shared;
+  for (const run_file::Key& key : run_file::keys()) {
+    if (key.show && key.name != "train.threads") shared.emplace(key.name, key.show(settings).dump());
+  }
+  return shared;
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -47,9 +48,13 @@ struct DataSettings {
   std::vector<StepRange> skip_steps;  ///< Sorted.
 };
 
+enum class StoredAs : uint8_t { fp32, bf16 };
+
 struct TrainSettings {
   enum class Precision : uint8_t { automatic, fp32, bf16 };
   enum class Device : uint8_t { automatic, cpu, reference };
+  enum class Recompute : uint8_t { none, selective, full };
+  enum class Attention : uint8_t { flash, materialized };
 
   // At most one of these three is given; see total_steps.
   std::optional<int64_t> steps;
@@ -59,6 +64,11 @@ struct TrainSettings {
   int64_t global_batch = 32;
   int64_t micro_batch = 1;
   Precision precision = Precision::automatic;
+  StoredAs grad_precision = StoredAs::fp32;
+  bool exact = false;
+  Recompute recompute = Recompute::none;
+  int64_t recompute_every = 1;
+  Attention attention = Attention::flash;
   Device device = Device::automatic;
   int64_t threads = 0;
   int64_t seed = 0;
@@ -74,6 +84,7 @@ struct OptimizerSettings {
   double eps = 1e-8;
   double weight_decay = 0.1;
   double clip = 1.0;
+  StoredAs state_precision = StoredAs::fp32;
   Schedule schedule = Schedule::cosine;
   // RateSchedule knows the defaults of these three.
   std::optional<int64_t> warmup_steps;
@@ -85,6 +96,10 @@ struct ParallelSettings {
   enum class Axis : uint8_t { tp, cp, pp, dp };
 
   std::optional<int64_t> dp;
+  int64_t zero = 0;
+  int64_t zero_group = 0;
+  bool keep_weights = false;
+  bool keep_gradients = false;
   std::array<Axis, 4> order = {Axis::tp, Axis::cp, Axis::pp, Axis::dp};  ///< Innermost first.
 };
 
@@ -102,6 +117,7 @@ struct CheckpointSettings {
 
 struct OutputSettings {
   Path dir;
+  std::vector<int64_t> trace_steps;  ///< Sorted.
 };
 
 struct Settings {
@@ -117,5 +133,9 @@ struct Settings {
 
 /// Reads the run file, then each `key=value` of `sets` in order. Only `model.source` must be given.
 Settings load_settings(const std::optional<Path>& run_file, std::span<const std::string> sets);
+
+/// The settings on which the ranks of a run must agree, as JSON text by dotted key. Paths are left out,
+/// since machines may mount the same files in different places, and so is `train.threads`.
+std::map<std::string, std::string> shared_settings(const Settings& settings);
 
 }  // namespace lockstep

@@ -129,6 +129,14 @@ Json StepRanges::store(const std::vector<StepRange>& ranges) const {
   return list;
 }
 
+std::vector<int64_t> StepList::read(const Given& given) const {
+  const Json list = given.value.is_array() ? given.value : Json::array({given.value});
+  std::vector<int64_t> steps;
+  for (const Json& step : list) steps.push_back(Whole{1, step_limit}.read(given.part(step)));
+  std::ranges::sort(steps);
+  return steps;
+}
+
 int64_t BatchSize::read(const Given& given) const {
   if (given.value.is_array()) given.lacks("a batch ramp", "Give one number");
   return Whole{1, batch_extent_limit}.read(given);

@@ -76,6 +76,11 @@ struct StepRanges {
   Json store(const std::vector<StepRange>& ranges) const;
 };
 
+struct StepList {
+  std::vector<int64_t> read(const Given& given) const;
+  Json store(const std::vector<int64_t>& steps) const { return steps; }
+};
+
 struct BatchSize {
   int64_t read(const Given& given) const;
   Json store(int64_t value) const { return value; }

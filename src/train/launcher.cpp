@@ -1,0 +1,60 @@
+#include "train/launcher.hpp"
+
+#include <sstream>
+
+#include "backends/local/local.hpp"
+#include "base/error.hpp"
+#include "runtime/messages.hpp"
+
+namespace lockstep {
+
+Launcher::Launcher(const mpi::Process& process)
+    : process_(&process), processes_(open_everyone(process.transport)) {}
+
+std::optional<int64_t> Launcher::fixed_ranks() const {
+  return process_ ? std::optional(process_->transport.ranks()) : std::nullopt;
+}
+
+int64_t Launcher::ranks_on_this_machine(int64_t ranks) const {
+  if (!process_) return ranks;
+  const Transport& transport = process_->transport;
+  int64_t count = 0;
+  for (int64_t rank = 0; rank < ranks; ++rank)
+    count += transport.node_of(rank) == transport.node_of(transport.rank()) ? 1 : 0;
+  return count;
+}
+
+void Launcher::run(int64_t ranks, const std::function<void(Transport&)>& rank_main) const {
+  if (!process_) {
+    run_local_ranks(ranks, rank_main);
+    return;
+  }
+  LOCKSTEP_CHECK(ranks == fixed_ranks(), "{} ranks were asked of {} processes", ranks, *fixed_ranks());
+  rank_main(process_->transport);
+}
+
+std::string Launcher::from_leader(std::string text) const {
+  return process_ ? broadcast_text(*processes_, std::move(text)) : text;
+}
+
+void Launcher::require_agreement(const std::map<std::string, std::string>& facts) const {
+  if (!process_) return;
+  std::string text;
+  for (const auto& [name, value] : facts) text += fmt::format("{} = {}\n", name, value);
+  std::istringstream leaders(from_leader(text));
+  std::istringstream own(text);
+  for (std::string theirs, ours; leaders || own; theirs.clear(), ours.clear()) {
+    std::getline(leaders, theirs);
+    std::getline(own, ours);
+    if (theirs == ours) continue;
+    refuse(
+        "the ranks were started with different settings or files: rank 0 has {}, and rank {} has {}. Give "
+        "every "
+        "rank the same command, the same files and the same build of Lockstep.",
+        theirs.empty() ? "nothing" : theirs, process_->transport.rank(), ours.empty() ? "nothing" : ours);
+  }
+  // No rank goes on to act on settings that another is refusing.
+  processes_->barrier();
+}
+
+}  // namespace lockstep
