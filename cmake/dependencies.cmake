@@ -9,6 +9,10 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+# Optional. Lockstep calls only its C functions.
+set(MPI_CXX_SKIP_MPICXX ON CACHE BOOL "")
+find_package(MPI COMPONENTS CXX)
+
 # Debian's dnnl-config.cmake demands OpenCL's development files, which a CPU build has no use for.
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)

@@ -30,7 +30,8 @@ CollectivePlan ring_reduce_scatter(std::span<const int64_t> bounds) {
   CollectivePlan plan(members - 1);
   for (int64_t step = 0; step < members - 1; ++step) {
     for (int64_t from = 0; from < members; ++from) {
-      plan[step].push_back(addition(from, (from + 1) % members, (from + members - 1 - step) % members, bounds));
+      plan[step].push_back(
+          addition(from, (from + 1) % members, (from + members - 1 - step) % members, bounds));
     }
   }
   return plan;
