@@ -66,6 +66,18 @@ Kernel prepare(const ops::AttentionGrad& op, const Signature& signature, Resourc
 int64_t workspace_for(const ops::Attention& op, const Signature& signature);
 int64_t workspace_for(const ops::AttentionGrad& op, const Signature& signature);
 
+// materialized_attention.cpp
+Kernel prepare(const ops::Scores& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::ScoresGrad& op, const Signature& signature, Resources& resources);
+int64_t workspace_for(const ops::ScoresGrad& op, const Signature& signature);
+Kernel prepare(const ops::Mix& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::MixGrad& op, const Signature& signature, Resources& resources);
+
+// exact.cpp
+Kernel prepare(const ops::AccumulateExactly& op, const Signature& signature, Resources& resources);
+void run(const ops::SumSquaresExactly& op, const Launch& launch);
+Kernel prepare(const ops::RoundSquares& op, const Signature& signature, Resources& resources);
+
 // optimizer.cpp
 void run(const ops::SquaredNorm& op, const Launch& launch);
 void run(const ops::Sgd& op, const Launch& launch);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <span>
+
 #include "base/dtype.hpp"
 #include "base/range.hpp"
 
 namespace lockstep::cpu {
 
-/// A view of fp32, bf16 or int32 elements. Strides count elements; a row stride of 0 repeats one row.
+/// A view of elements of any type. Strides count elements; a row stride of 0 repeats one row.
 struct Matrix {
   std::byte* data = nullptr;
   DType dtype = DType::fp32;
@@ -18,7 +20,11 @@ struct Matrix {
     return {data, dtype, rows, columns, columns};
   }
   bool is_dense() const { return column_stride == 1 && row_stride == columns; }
-  int64_t element_bytes() const { return dtype == DType::bf16 ? 2 : 4; }
+  /// size_of(dtype), in a form that inner loops can inline.
+  int64_t element_bytes() const {
+    if (dtype == DType::fp32 || dtype == DType::int32) return 4;
+    return dtype == DType::bf16 || dtype == DType::fp16 ? 2 : 8;
+  }
 
   std::byte* address(int64_t row, int64_t column = 0) const {
     return data + (row * row_stride + column * column_stride) * element_bytes();
@@ -26,6 +32,11 @@ struct Matrix {
   template <class Element>
   Element* at(int64_t row, int64_t column = 0) const {
     return reinterpret_cast<Element*>(data) + row * row_stride + column * column_stride;
+  }
+  /// Of the first row.
+  template <class Element>
+  std::span<const Element> elements(Range across) const {
+    return {at<Element>(0, across.begin), static_cast<size_t>(across.size())};
   }
 
   Matrix block(Range down, Range across) const {

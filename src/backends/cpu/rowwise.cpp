@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/vector/copy.hpp"
+#include "backends/cpu/vector/fixed.hpp"
 #include "backends/cpu/vector/rows.hpp"
 
 namespace lockstep::cpu {
@@ -57,8 +58,14 @@ void run(const ops::Add& /*op*/, const Launch& launch) {
 }
 
 void run(const ops::Accumulate& /*op*/, const Launch& launch) {
-  share_elements(*launch.team, launch.updates[0], [&](Range rows, Range columns) {
-    vector::accumulate(launch.inputs[0].block(rows, columns), launch.updates[0].block(rows, columns));
+  const Matrix& term = launch.inputs[0];
+  const Matrix& sum = launch.updates[0];
+  share_elements(*launch.team, sum, [&](Range rows, Range columns) {
+    if (sum.dtype == DType::fixed64) {
+      vector::accumulate_fixed(term.elements<int64_t>(columns), sum.at<int64_t>(0, columns.begin));
+    } else {
+      vector::accumulate(term.block(rows, columns), sum.block(rows, columns));
+    }
   });
 }
 

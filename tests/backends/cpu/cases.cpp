@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -274,6 +275,7 @@ void add_attention_cases(std::vector<Case>& cases) {
   for (const auto& [name, make] : forward) {
     cases.push_back({"attention_" + name, make});
     cases.push_back({"attention_grad_" + name, gradient_of(make)});
+    std::ranges::copy(materialized_cases({name, make}), std::back_inserter(cases));
   }
 }
 
@@ -281,6 +283,7 @@ void add_attention_cases(std::vector<Case>& cases) {
 
 std::vector<Case> all_cases() {
   std::vector<Case> cases = elementwise_cases();
+  std::ranges::copy(bucket_cases(), std::back_inserter(cases));
   add_linear_cases(cases);
   add_attention_cases(cases);
   cases.insert(cases.end(), {{"head_loss", head(37, 19, 257, false)},

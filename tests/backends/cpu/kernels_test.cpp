@@ -1,7 +1,6 @@
 #include "backends/cpu/kernels.hpp"
 
 #include <gmock/gmock.h>
-#include <hwy/targets.h>
 
 #include <array>
 #include <cmath>
@@ -12,6 +11,7 @@
 #include "backends/cpu/cpu.hpp"
 #include "backends/cpu/product_rate.hpp"
 #include "backends/cpu/products/onednn_matmul.hpp"
+#include "backends/cpu/targets.hpp"
 #include "backends/cpu/trial.hpp"
 #include "backends/cpu/vector/copy.hpp"
 #include "backends/cpu/vector/multiply.hpp"
@@ -56,17 +56,6 @@ Multipliers unpacking_multipliers() {
           std::make_unique<UnpackingMultiplier>(DType::bf16)};
 }
 
-/// Calls `visit()` under each target that this machine has and our kernels are built for.
-template <class Visit>
-void for_each_target(Visit visit) {
-  std::set<std::string_view> visited;
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    if (visited.insert(vector::target_name()).second) visit();
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
-
 /// A trial with the reference back end's result.
 struct Comparison {
   Comparison(const Example& example, Trial::Layout layout)
@@ -75,7 +64,7 @@ struct Comparison {
   std::string differences_on(Device& device, bool bf16_factors = false) const {
     const Op& op = trial.signature().op;
     const bool rounds = bf16_factors && (op.as<ops::Attention>() || op.as<ops::AttentionGrad>() ||
-                                         op.as<ops::HeadLossGrad>());
+                                         op.as<ops::ScoresGrad>() || op.as<ops::HeadLossGrad>());
     return trial.differences(trial.run(device, workspace_bytes), expected,
                              rounds ? bf16_factor_error : fp32_sum_error);
   }

@@ -15,6 +15,8 @@ namespace {
 constexpr std::byte sentinel{0xff};
 constexpr int64_t guard_bytes = 256;
 
+bool is_wide_integer(DType dtype) { return dtype == DType::int64 || dtype == DType::fixed64; }
+
 void fill_operand(const reference::Tensor& tensor, const Fill& fill, const RandomStream& random) {
   for (int64_t row = 0; row < tensor.rows; ++row) {
     for (int64_t column = 0; column < tensor.columns; ++column) {
@@ -23,6 +25,9 @@ void fill_operand(const reference::Tensor& tensor, const Fill& fill, const Rando
                                : 2 * random.uniform(static_cast<uint64_t>(row * tensor.columns + column)) - 1;
       if (tensor.dtype == DType::int32) {
         tensor.as<int32_t>()[row * tensor.row_stride + column] = static_cast<int32_t>(value);
+      } else if (is_wide_integer(tensor.dtype)) {
+        tensor.as<int64_t>()[row * tensor.row_stride + column] =
+            static_cast<int64_t>(tensor.dtype == DType::fixed64 ? value / fixed_unit : value);
       } else {
         tensor.set(row, column, value);
       }
@@ -32,6 +37,11 @@ void fill_operand(const reference::Tensor& tensor, const Fill& fill, const Rando
 
 std::string first_difference(const reference::Tensor& actual, const reference::Tensor& expected,
                              double sum_error) {
+  if (is_wide_integer(expected.dtype)) {
+    const auto* first = actual.as<int64_t>();
+    const auto [got, wanted] = std::mismatch(first, first + actual.columns, expected.as<int64_t>());
+    return got == first + actual.columns ? "" : fmt::format("[{}] is {}, not {}", got - first, *got, *wanted);
+  }
   double largest = 0;
   for (int64_t i = 0; i < expected.rows * expected.columns; ++i) {
     const double value = expected.at(i / expected.columns, i % expected.columns);

@@ -32,6 +32,9 @@ struct Case {
 inline std::ostream& operator<<(std::ostream& out, const Case& each) { return out << each.name; }
 
 std::vector<Case> all_cases();
+std::vector<Case> bucket_cases();
+/// The four ops of materialized attention, on the operands of a case of ops::Attention.
+std::vector<Case> materialized_cases(const Case& attention);
 
 using Memory = std::vector<std::byte>;
 
@@ -50,6 +53,7 @@ class Trial {
   Memory run(Device& device, WorkspaceRule workspace_rule) const;
   /// Empty if every result is close to its twin, or like it is not finite, and all other bytes are equal.
   /// `sum_error` is relative to a result's largest element. Rounding to bf16 is allowed for besides.
+  /// Integers must be equal.
   std::string differences(Memory actual, Memory expected, double sum_error) const;
 
  private:

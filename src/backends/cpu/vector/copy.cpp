@@ -98,12 +98,14 @@ void copy(const Matrix& from, const Matrix& to) {
 
 void accumulate(const Matrix& term, const Matrix& sum) {
   with_element(term.dtype, [&]<class Element>() HWY_ATTR {
-    for (int64_t row = 0; row < term.rows; ++row) {
-      const auto* terms = term.at<Element>(row);
-      auto* sums = sum.at<float>(row);
-      for_each_vector(term.columns,
-                      [&](auto at) HWY_ATTR { at.set(sums, hn::Add(at.get(sums), at.get(terms))); });
-    }
+    with_element(sum.dtype, [&]<class Sum>() HWY_ATTR {
+      for (int64_t row = 0; row < term.rows; ++row) {
+        const auto* terms = term.at<Element>(row);
+        auto* sums = sum.at<Sum>(row);
+        for_each_vector(term.columns,
+                        [&](auto at) HWY_ATTR { at.set(sums, hn::Add(at.get(sums), at.get(terms))); });
+      }
+    });
   });
 }
 

@@ -1,26 +1,26 @@
 #pragma once
 
-#include "base/dtype.hpp"
-#include "base/range.hpp"
+#include "backends/cpu/matrix.hpp"
 #include "graph/ops/optimizer.hpp"
 
 namespace lockstep::cpu::vector {
 
-double sum_of_squares(const float* values, Range elements);
+/// Of one row.
+double sum_of_squares(const Matrix& values);
 
-/// The whole arrays of one update. Those that it does not have are null.
+/// Elements that all decay by `factors.kept`.
 struct UpdateArrays {
-  const float* gradient = nullptr;
-  float* master = nullptr;
-  float* first_moment = nullptr;
-  float* second_moment = nullptr;
-  BFloat16* weights = nullptr;
+  int64_t elements;
+  const float* gradient;
+  float* master;
+  BFloat16* weights;  ///< Null without mixed precision.
 };
 
-/// Every one of the elements decays by `factors.kept`.
-void update(const ops::Sgd& op, const ops::UpdateFactors& factors, const UpdateArrays& arrays,
-            Range elements);
-void update(const ops::AdamW& op, const ops::UpdateFactors& factors, const UpdateArrays& arrays,
-            Range elements);
+void sgd(const ops::UpdateFactors& factors, const UpdateArrays& arrays);
+void adamw(const ops::AdamW& op, const ops::UpdateFactors& factors, const UpdateArrays& arrays,
+           float* first_moment, float* second_moment);
+
+/// Sets the one row of `to` as BFloat16(value, noise >> shift) does.
+void round_stochastically(const float* values, const uint32_t* noise, int shift, const Matrix& to);
 
 }  // namespace lockstep::cpu::vector
