@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -48,9 +49,13 @@ MappedFile::MappedFile(const Path& path) {
 
 void MappedFile::release(std::span<const std::byte> part) const {
   if (part.empty()) return;
-  const auto into_page = (part.data() - data_.get()) % ::sysconf(_SC_PAGESIZE);
-  ::madvise(const_cast<std::byte*>(part.data() - into_page), part.size() + static_cast<size_t>(into_page),
-            MADV_DONTNEED);
+  // A page fault also maps cached neighbours, on both sides and as far as a huge page reaches.
+  constexpr size_t reach_bytes = size_t{2} << 20;
+  const auto offset = static_cast<size_t>(part.data() - data_.get());
+  size_t begin = offset - std::min(offset, reach_bytes);
+  begin -= begin % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const size_t end = std::min(size_, offset + part.size() + reach_bytes);
+  ::madvise(const_cast<std::byte*>(data_.get() + begin), end - begin, MADV_DONTNEED);
 }
 
 std::string read_file(const Path& path, int64_t limit_bytes) {

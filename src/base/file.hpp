@@ -33,7 +33,7 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data_.get()), size_}; }
-  /// Takes pages that have been read out of the process's resident memory. They stay readable.
+  /// Takes what reading `part` brought in out of the process's resident memory. It stays readable.
   void release(std::span<const std::byte> part) const;
 
  private:

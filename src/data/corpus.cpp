@@ -15,45 +15,57 @@
 namespace lockstep {
 namespace {
 
-struct OpenSource {
+struct SourceFile {
   DataSource source;
-  MappedFile file;
   FileFormat format;
 };
 
+[[noreturn]] void refuse_untokenized(const Path& path) {
+  refuse(
+      "{}: text needs a tokenizer. For a model trained from random weights, set data.tokenizer = \"bytes\". "
+      "A pretrained model needs the ids of its own tokenizer, and this version of Lockstep cannot read "
+      "tokenizer.json: tokenize the text yourself, and give the ids as .npy files.",
+      path.string());
+}
+
 /// Everything that can be refused without reading a file through is refused here, before any is.
-std::vector<OpenSource> open_sources(std::span<const DataSource> sources, const Tokenizer* tokenizer,
-                                     int64_t text_limit_bytes) {
-  std::vector<OpenSource> opened;
+std::vector<SourceFile> survey_sources(std::string_view name, std::span<const DataSource> sources,
+                                       const Tokenizer* tokenizer, const CorpusLimits& limits) {
+  std::vector<SourceFile> files;
   int64_t text_bytes = 0;
+  int64_t token_files = 0;
   for (const DataSource& source : sources) {
     for (const Path& path : expand_glob(source.path)) {
       const MappedFile file(path);
       const FileFormat format = file_format_of(path, file.text());
-      file.release(file.bytes());
-      opened.push_back({{path, source.field}, file, format});
-      if (format == FileFormat::npy) continue;
-      if (!tokenizer) refuse(R"({}: text needs a tokenizer. Set data.tokenizer = "bytes".)", path.string());
+      files.push_back({{path, source.field}, format});
+      if (format == FileFormat::npy) {
+        if (++token_files <= limits.token_files) continue;
+        refuse("{} has more than {} .npy files, which is the limit. Join them with numpy.concatenate.", name,
+               limits.token_files);
+      }
+      if (!tokenizer) refuse_untokenized(path);
       text_bytes += std::ssize(file.bytes());
-      if (text_bytes > text_limit_bytes) {
+      if (text_bytes > limits.text_bytes) {
         refuse(
             "{}: with this file the text comes to {}. Text is held in memory, up to a limit of {}. "
-            "Save its tokens as .npy files, which have no limit.",
+            "Save its tokens as .npy files, which may have any size.",
             path.string(), format_bytes(static_cast<double>(text_bytes)),
-            format_bytes(static_cast<double>(text_limit_bytes)));
+            format_bytes(static_cast<double>(limits.text_bytes)));
       }
     }
   }
-  return opened;
+  return files;
 }
 
-TokenArray tokens_of(const OpenSource& open, const Tokenizer* tokenizer) {
-  const Path& path = open.source.path;
-  switch (open.format) {
-    case FileFormat::text: return {path, tokenize_text(open.file.text(), *tokenizer)};
-    case FileFormat::json_lines:
-      return {path, tokenize_json_lines(open.file.text(), open.source, *tokenizer)};
-    case FileFormat::npy: return map_npy(path, open.file);
+/// Only a token file stays mapped.
+TokenArray tokens_of(const SourceFile& listed, const Tokenizer* tokenizer) {
+  const Path& path = listed.source.path;
+  const MappedFile file(path);
+  switch (listed.format) {
+    case FileFormat::text: return {path, tokenize_text(file.text(), *tokenizer)};
+    case FileFormat::json_lines: return {path, tokenize_json_lines(file.text(), listed.source, *tokenizer)};
+    case FileFormat::npy: return map_npy(path, file);
   }
   LOCKSTEP_UNREACHABLE("unknown file format");
 }
@@ -65,14 +77,14 @@ Corpus::Corpus(std::string name, std::span<const DataSource> sources, const Toke
     : name_(std::move(name)), vocab_size_(vocab_size) {
   if (sources.empty()) refuse(R"({0} lists no files. Set it, as in {0} = ["corpus.txt"].)", name_);
   int64_t checked_bytes = 0;
-  for (const OpenSource& open : open_sources(sources, tokenizer, limits.text_bytes)) {
-    const TokenArray& file = files_.emplace_back(tokens_of(open, tokenizer));
-    open.file.release(open.file.bytes());
+  for (const SourceFile& listed : survey_sources(name_, sources, tokenizer, limits)) {
+    const TokenArray& file = files_.emplace_back(tokens_of(listed, tokenizer));
     ends_.push_back((ends_.empty() ? 0 : ends_.back()) + file.size());
     if (checked_bytes + file.mapped_bytes() <= limits.checked_bytes) {
       checked_bytes += file.mapped_bytes();
       file.check(vocab_size_);
     } else {
+      file.spot_check(vocab_size_);
       release_after_reading_ = true;
     }
   }

@@ -14,8 +14,11 @@ namespace lockstep {
 struct CorpusLimits {
   /// Text and JSON Lines, all files together. Their tokens are held in memory, at two bytes each.
   int64_t text_bytes = int64_t{2} << 30;
-  /// The token files that fit in this much are checked whole at the start, the others as they are read.
+  /// The token files that fit in this much are checked whole at the start. The others are spot-checked
+  /// then, and checked as they are read.
   int64_t checked_bytes = int64_t{256} << 20;
+  /// Each stays mapped. Linux allows a process 65,530 mappings by default, and a run has two corpora.
+  int64_t token_files = 30'000;
 };
 
 /// The tokens of a list of files, as one stream. Any number of threads may read it at once.

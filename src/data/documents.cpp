@@ -1,12 +1,10 @@
 #include "data/documents.hpp"
 
-#include <simdjson.h>
-
 #include <algorithm>
-#include <string>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "data/record_reader.hpp"
 
 namespace lockstep {
 namespace {
@@ -31,18 +29,6 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-std::string why_no_document(simdjson::dom::element record, std::string_view field) {
-  if (!record.is_object()) return R"(the line is not a JSON object. Write each as {"text": "..."})";
-  const auto has = [&](std::string_view name) { return record[name].error() == simdjson::SUCCESS; };
-  if (has(field)) return fmt::format("{} is not a string. Correct or remove the line", quote(field));
-  if (has("input_ids")) return "records with input_ids are not supported yet. Save the ids as a .npy file";
-  if (has("prompt") && has("completion")) {
-    return R"(records with prompt and completion are not supported yet. Join the two in "text")";
-  }
-  return fmt::format(R"(the record has no field {}. Name the right one with {{path = "...", field = "..."}})",
-                     quote(field));
-}
-
 }  // namespace
 
 std::vector<uint16_t> tokenize_text(std::string_view contents, const Tokenizer& tokenizer) {
@@ -62,22 +48,12 @@ std::vector<uint16_t> tokenize_text(std::string_view contents, const Tokenizer& 
 std::vector<uint16_t> tokenize_json_lines(std::string_view contents, const DataSource& source,
                                           const Tokenizer& tokenizer) {
   std::vector<uint16_t> tokens = room_for_tokens(contents, tokenizer);
-  simdjson::dom::parser parser;
+  RecordReader reader(source);
   for (int64_t number = 1; !contents.empty(); ++number) {
     // Files that were joined with cat have a byte order mark wherever one of them began.
     const std::string_view line = without_byte_order_mark(take_line(contents));
     if (line.find_first_not_of(" \t\r\n") == std::string_view::npos) continue;
-    simdjson::dom::element record;
-    const simdjson::error_code error = parser.parse(line.data(), line.size()).get(record);
-    if (error != simdjson::SUCCESS) {
-      refuse("{}, line {}: not valid JSON ({}). Each line must hold one whole object; correct or remove it.",
-             source.path.string(), number, simdjson::error_message(error));
-    }
-    std::string_view document;
-    if (record[source.field].get(document) != simdjson::SUCCESS) {
-      refuse("{}, line {}: {}.", source.path.string(), number, why_no_document(record, source.field));
-    }
-    append_tokens(tokens, document, tokenizer);
+    append_tokens(tokens, reader.document_of(line, number), tokenizer);
     tokens.push_back(static_cast<uint16_t>(tokenizer.end_of_document()));
   }
   if (tokens.empty())

@@ -61,13 +61,20 @@ void TokenArray::check(int64_t vocab_size) const {
   }
 }
 
+void TokenArray::spot_check(int64_t vocab_size) const {
+  constexpr int64_t stretches = 5;
+  std::vector<int32_t> tokens(static_cast<size_t>(std::min<int64_t>(size(), 1024)));
+  for (int64_t i = 0; i < stretches; ++i) {
+    const int64_t first = (size() - std::ssize(tokens)) * i / (stretches - 1);
+    read(first, tokens, vocab_size);
+    release(first, std::ssize(tokens));
+  }
+}
+
 void TokenArray::release(int64_t first, int64_t count) const {
   if (!file_) return;
-  // A page fault maps the page's neighbours too, up to a huge page of them.
-  constexpr int64_t margin_bytes = int64_t{2} << 20;
-  const int64_t begin = std::max<int64_t>(0, first * type_.bytes - margin_bytes);
-  const int64_t end = std::min(mapped_bytes(), (first + count) * type_.bytes + margin_bytes);
-  file_->release(mapped_.subspan(static_cast<size_t>(begin), static_cast<size_t>(end - begin)));
+  file_->release(
+      mapped_.subspan(static_cast<size_t>(first * type_.bytes), static_cast<size_t>(count * type_.bytes)));
 }
 
 }  // namespace lockstep

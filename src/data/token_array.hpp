@@ -27,6 +27,8 @@ class TokenArray {
   void read(int64_t first, std::span<int32_t> out, int64_t vocab_size) const;
   /// Reads every token, for the sake of that refusal.
   void check(int64_t vocab_size) const;
+  /// The same for a few short stretches, the first and the last tokens among them.
+  void spot_check(int64_t vocab_size) const;
   /// Takes what a read of these tokens brought in out of the process's resident memory.
   void release(int64_t first, int64_t count) const;
 

@@ -73,12 +73,38 @@ TEST_F(CorpusTest, ABadRecordIsRefusedWithItsLine) {
   EXPECT_THAT(with("{\"text\": \"cut\n{\"text\": \"b\"}"),
               is_refused_with("a.jsonl, line 3", "not valid JSON"));
   EXPECT_THAT(with(R"({"text": "a"} {"text": "b"})"), is_refused_with("line 3", "not valid JSON"));
-  EXPECT_THAT(with(std::string(100000, '[')), is_refused_with("line 3", "not valid JSON"));
-  EXPECT_THAT(with("[1]"), is_refused_with("line 3", "not a JSON object"));
+  EXPECT_THAT(with(R"({"a": )" + std::string(100000, '[') + "}"), is_refused_with("line 3", "nested"));
+  EXPECT_THAT(with("1"), is_refused_with("line 3", "not a JSON object"));
+  EXPECT_THAT(with("[\n{\"text\": \"a\"}\n]"), is_refused_with("line 3", "JSON array", "jq"));
+  EXPECT_THAT(with(R"({"text": "a\ud83d"})"), is_refused_with("line 3", "surrogate"));
+  EXPECT_THAT(with(R"({"text": "\ude00a"})"), is_refused_with("line 3", "surrogate"));
+  EXPECT_THAT(with("{\"text\": \"caf\xe9\"}"), is_refused_with("line 3", "not UTF-8"));
+  EXPECT_THAT(with(R"({"text": NaN})"), is_refused_with("line 3", "not a string"));
   EXPECT_THAT(with(R"({"text": null})"), is_refused_with("line 3", "not a string"));
   EXPECT_THAT(with(R"({"body": "a"})"), is_refused_with("line 3", "no field \"text\""));
   EXPECT_THAT(with(R"({"prompt": "a", "completion": "b"})"), is_refused_with("completion", "not supported"));
   EXPECT_THAT(with(R"({"input_ids": [1]})"), is_refused_with("input_ids", "not supported"));
+}
+
+TEST_F(CorpusTest, OtherFieldsMayHoldWhateverPythonWrites) {
+  for (const std::string_view value : {"123456789012345678901234567890", "1e999", "NaN", "-Infinity",
+                                       R"("\ud83d")", R"([NaN , {"a": [], "b": {}}, true, null, -0.5])"}) {
+    EXPECT_EQ(text(open("a.jsonl", fmt::format(R"({{"a": {0}, "text": "abc", "b": {0}}})", value))), "abc|");
+  }
+}
+
+TEST_F(CorpusTest, ARecordCutAnywhereOrMalformedInAnotherFieldIsRefused) {
+  const std::string whole = R"({"text": "a", "b": {"c": [1, {"d": "}"}]}, "e": {}})";
+  for (size_t size = 1; size < whole.size(); ++size) {
+    EXPECT_THAT(opening("a.jsonl", whole.substr(0, size)), is_refused_with("line 1", "not valid JSON"))
+        << size;
+  }
+  for (const std::string_view value :
+       {"", "tru", "1 2", "1x", "1,", "[1}", "[1,]", "{1: 2}", R"("a": 1)", "1}"}) {
+    EXPECT_THAT(opening("a.jsonl", fmt::format(R"({{"text": "a", "b": {}}})", value)),
+                is_refused_with("line 1", "not valid JSON"))
+        << value;
+  }
 }
 
 TEST_F(CorpusTest, WhatIsNotTextIsRefusedWithItsCause) {
@@ -103,7 +129,8 @@ TEST_F(CorpusTest, OnlyTextNeedsATokenizer) {
   const std::vector<DataSource> tokens = {{folder.write("a.npy", npy_file<uint8_t>({1, 2}))}};
   const std::vector<DataSource> words = {{folder.write("a.txt", "a")}};
   EXPECT_EQ(Corpus("data.train", tokens, nullptr, 3).size(), 2);
-  EXPECT_THAT([&] { Corpus("data.train", words, nullptr, 300); }, is_refused_with("a.txt", "data.tokenizer"));
+  EXPECT_THAT([&] { Corpus("data.train", words, nullptr, 300); },
+              is_refused_with("a.txt", "random weights, set data.tokenizer", "pretrained", ".npy"));
 }
 
 TEST_F(CorpusTest, TheLimitOnTextCountsAllFiles) {
@@ -111,6 +138,16 @@ TEST_F(CorpusTest, TheLimitOnTextCountsAllFiles) {
   const DataSource three{folder.write("a.txt", "abc")};
   EXPECT_EQ(open({three}).size(), 4);
   EXPECT_THAT([&] { open({three, three}); }, is_refused_with("6 B", "5 B", ".npy"));
+}
+
+TEST_F(CorpusTest, OnlyTokenFilesAreLimitedInNumber) {
+  limits.token_files = 2;
+  const DataSource ids_file{folder.write("a.npy", npy_file<uint8_t>({1}))};
+  EXPECT_EQ(open({ids_file, ids_file}).size(), 2);
+  EXPECT_THAT([&] { open({ids_file, ids_file, ids_file}); },
+              is_refused_with("data.train", "more than 2 .npy"));
+  const std::vector<DataSource> more_than_linux_maps(66'000, {folder.write("a.txt", "a")});
+  EXPECT_EQ(open(more_than_linux_maps).size(), 132'000);
 }
 
 TEST_F(CorpusTest, PatternsExpandInSortedOrderAndAnExistingNameIsNoPattern) {
@@ -166,11 +203,22 @@ TEST_F(CorpusTest, ATokenOutsideTheVocabularyIsRefusedAtTheStart) {
   EXPECT_THAT(opening("a.txt", "ab"), is_refused_with("a.txt", "position 2", "id 256"));
 }
 
+TEST_F(CorpusTest, AFileTooLargeToCheckWholeIsSpotCheckedAtTheStart) {
+  limits.checked_bytes = 0;
+  for (const size_t position : {0, 50'000, 99'999}) {
+    std::vector<uint16_t> tokens(100'000);
+    tokens[position] = 300;
+    EXPECT_THAT(opening("a.npy", npy_file(tokens)), is_refused_with(fmt::format("position {} ", position)));
+  }
+  EXPECT_THAT(opening("a.npy", npy_file<uint16_t>({1, 300})), is_refused_with("position 1 "));
+}
+
 TEST_F(CorpusTest, AHugeFileIsReadPastFourGibibytesAndCheckedAsItIsRead) {
   constexpr int64_t zeros = int64_t{5} << 30;
-  const Path path = folder.write("a.npy", npy_header("<u2", fmt::format("({},)", zeros + 3)));
+  const Path path = folder.write("a.npy", npy_header("<u2", fmt::format("({},)", zeros + 3 + 4096)));
   std::filesystem::resize_file(path, std::filesystem::file_size(path) + 2 * zeros);
-  OutputFile(path, OutputFile::Mode::append).write(raw_bytes<uint16_t>({7, 8, 300}));
+  OutputFile(path, OutputFile::Mode::append)
+      .write(raw_bytes<uint16_t>({7, 8, 300}) + raw_bytes(std::vector<uint16_t>(4096)));
   const Corpus corpus = open({{path}});
   std::vector<int32_t> three(3);
   corpus.read(zeros - 1, three);
