@@ -63,6 +63,7 @@ const Path& Checkpoint::path() const { return contents_->path; }
 int64_t Checkpoint::step() const { return contents_->manifest.step; }
 const std::string& Checkpoint::run_state() const { return contents_->manifest.run_state; }
 const std::string& Checkpoint::tokenizer() const { return contents_->manifest.tokenizer; }
+int64_t Checkpoint::context() const { return contents_->manifest.context; }
 const std::string& Checkpoint::config_json() const { return contents_->config_json; }
 Model Checkpoint::model() const { return read_model(config_json(), (path() / hub_file::config).string()); }
 bool Checkpoint::has(std::string_view name) const { return contents_->parts.has(name); }

@@ -27,6 +27,8 @@ class Checkpoint final : public TensorSource {
   /// The JSON object given when it was saved.
   const std::string& run_state() const;
   const std::string& tokenizer() const;
+  /// The sequence length that the model was trained on; 0 if unknown.
+  int64_t context() const;
   const std::string& config_json() const;
   /// The stored config as this release reads it. To continue a run, compare with `first_difference`.
   Model model() const;

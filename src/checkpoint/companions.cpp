@@ -15,4 +15,8 @@ Companions read_companions(const Path& folder) {
   return companions;
 }
 
+Companions companions_to_ship(const Companions& companions, std::string_view tokenizer) {
+  return tokenizer == byte_tokenizer_name ? Companions{} : companions;
+}
+
 }  // namespace lockstep

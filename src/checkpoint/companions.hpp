@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "base/file.hpp"
 
@@ -11,7 +12,11 @@ namespace lockstep {
 /// They are held in memory because the checkpoint that they came from may be pruned.
 using Companions = std::map<std::string, std::string>;
 
+inline constexpr std::string_view byte_tokenizer_name = "bytes";
+
 /// Those that `folder` has.
 Companions read_companions(const Path& folder);
+/// None for a model trained on bytes, since they all describe the ids of another tokenizer.
+Companions companions_to_ship(const Companions& companions, std::string_view tokenizer);
 
 }  // namespace lockstep

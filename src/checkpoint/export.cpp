@@ -49,8 +49,12 @@ std::string index_text(const std::vector<Shard>& shards) {
   return Json{{"metadata", {{"total_size", bytes}}}, {"weight_map", weight_map}}.dump(2) + "\n";
 }
 
-std::string config_text(const Model& model, DType dtype) {
-  Json config = Json::parse(model.config_json);
+std::string config_text(const ModelSource& source, DType dtype) {
+  constexpr int end_of_bytes = 256;
+  Json config = Json::parse(source.model.config_json);
+  if (source.tokenizer == byte_tokenizer_name && source.model.end_tokens.empty()) {
+    config["eos_token_id"] = end_of_bytes;
+  }
   config["dtype"] = config["torch_dtype"] = dtype == DType::bf16 ? "bfloat16" : "float32";
   return config.dump(2) + "\n";
 }
@@ -98,20 +102,23 @@ void export_model(const ModelSource& source, const Path& out, DType dtype, int64
            source.path.string());
   }
   const std::vector<Shard> shards = plan_shards(source.model, dtype, shard_bytes);
-  SmallFiles files = source.companions;
-  files.emplace(hub_file::config, config_text(source.model, dtype));
+  SmallFiles files = companions_to_ship(source.companions, source.tokenizer);
+  files.emplace(hub_file::config, config_text(source, dtype));
   if (shards.size() > 1) files.emplace(hub_file::index, index_text(shards));
 
+  refuse_unfit_place(out, source);
   create_folder(out);
   const Descriptor lock = lock_for_export(out);
-  const EarlierExport earlier = survey_export_folder(out, source, files);
+  const EarlierExport earlier = survey_export_folder(out, files);
 
   const Path staging = out / ".unfinished-export";
   remove_path(staging);
   const RemovalGuard guard(staging);
   create_folder(staging);
-  const SafetensorsMetadata metadata{
-      {"format", "pt"}, {export_key::tokenizer, source.tokenizer}, {export_key::files, file_record(files)}};
+  const SafetensorsMetadata metadata{{"format", "pt"},
+                                     {export_key::tokenizer, source.tokenizer},
+                                     {export_key::context, std::to_string(source.context)},
+                                     {export_key::files, file_record(files)}};
   for (const Shard& shard : shards) write_shard(staging, shard, *source.weights, dtype, metadata);
   for (const auto& [name, contents] : files) write_synced(staging / name, contents);
   replace_export(out, earlier, staging, shards, files);

@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include <sstream>
+
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
@@ -14,9 +16,8 @@
 namespace lockstep {
 namespace {
 
-std::string record_line(std::string_view name, const FileDigest& digest) {
-  return fmt::format("{} {}\n", name, digest.xxh3);
-}
+/// The hash of each file that an export wrote, by name.
+using FileRecord = std::map<std::string, std::string>;
 
 [[noreturn]] void refuse_occupied(const Path& out, std::string_view name) {
   refuse(
@@ -31,17 +32,33 @@ bool is_export_name(const std::string& name) {
 }
 
 /// None unless an export wrote the file.
-std::optional<std::string> record_in(const Path& weights) {
+std::optional<FileRecord> record_in(const Path& weights) {
   try {
     const SafetensorsMetadata metadata = SafetensorsFile(weights).metadata();
     const auto entry = metadata.find(export_key::files);
-    return entry == metadata.end() ? std::nullopt : std::optional(entry->second);
+    if (entry == metadata.end()) return std::nullopt;
+    FileRecord record;
+    std::istringstream lines(entry->second);
+    for (std::string name, hash; lines >> name >> hash;) record[name] = hash;
+    return record;
   } catch (const InputError&) {
     return std::nullopt;
   }
 }
 
-void require_same_architecture(const Path& config, const Model& model) {
+/// Whether `path` is, or lies in, a folder that a run would open as a checkpoint, prune or clear away.
+bool has_checkpoints_name(const Path& path) {
+  for (Path folder = path; folder.has_relative_path(); folder = folder.parent_path()) {
+    const Path parent = folder.parent_path();
+    const bool numbered =
+        ::fnmatch("*step-[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]", folder.filename().c_str(), 0) == 0;
+    if (numbered && parent == checkpoints_folder(parent.parent_path())) return true;
+  }
+  return false;
+}
+
+void require_same_architecture(const Path& config, std::string_view new_config) {
+  const Model model = read_model(new_config, hub_file::config);
   const Model earlier = read_model(read_file(config, json_file_limit_bytes), config.string());
   if (const auto difference = first_difference(earlier, model)) {
     refuse(
@@ -55,37 +72,46 @@ void require_same_architecture(const Path& config, const Model& model) {
 
 std::string file_record(const SmallFiles& files) {
   std::string record;
-  for (const auto& [name, contents] : files) record += record_line(name, digest_of(contents));
+  for (const auto& [name, contents] : files) record += fmt::format("{} {}\n", name, digest_of(contents).xxh3);
   return record;
 }
 
-EarlierExport survey_export_folder(const Path& out, const ModelSource& source, const SmallFiles& files) {
+void refuse_unfit_place(const Path& out, const ModelSource& source) {
   std::error_code ignored;
   if (std::filesystem::equivalent(out, source.path, ignored)) {
     refuse("{}: this is the model's own folder. Export to another.", out.string());
   }
+  const Path full = std::filesystem::absolute(out, ignored);
+  if (has_checkpoints_name(full.lexically_normal()) ||
+      has_checkpoints_name(std::filesystem::weakly_canonical(full, ignored))) {
+    refuse("{}: a run keeps folders named checkpoints/step-NNNNNNNN for itself. Export to another place.",
+           out.string());
+  }
+  if (!std::filesystem::is_directory(out, ignored)) return;
   if (is_checkpoint(out) || !saved_steps(out).empty()) {
     refuse("{}: this is a checkpoint or a run's folder. Export to a folder of its own.", out.string());
   }
+}
 
+EarlierExport survey_export_folder(const Path& out, const SmallFiles& files) {
   EarlierExport earlier;
   const std::vector<std::string> names = names_in(out);
-  std::string record = "\n";
+  FileRecord record;
   for (const std::string& name : names) {
     if (is_foreign_weights(name)) refuse_occupied(out, name);
     if (!name.ends_with(".safetensors")) continue;
-    const auto lines = record_in(out / name);
-    if (!lines || !is_export_name(name)) refuse_occupied(out, name);
-    record += *lines;
+    const auto listed = record_in(out / name);
+    if (!listed || !is_export_name(name)) refuse_occupied(out, name);
+    record.insert(listed->begin(), listed->end());
     earlier.weights.push_back(name);
   }
 
   for (const std::string& name : names) {
     const bool clashes = files.contains(name) || name == hub_file::index;
-    if (!clashes && record.find(fmt::format("\n{} ", name)) == std::string::npos) continue;
+    if (!clashes && !record.contains(name)) continue;
     const MappedFile file(out / name);
-    if (record.find("\n" + record_line(name, digest_of(file))) != std::string::npos) {
-      if (name == hub_file::config) require_same_architecture(out / name, source.model);
+    if (record.contains(name) && record.at(name) == digest_of(file).xxh3) {
+      if (name == hub_file::config) require_same_architecture(out / name, files.at(name));
       earlier.small_files.push_back(name);
     } else if (clashes && !(files.contains(name) && files.at(name) == file.text())) {
       refuse_occupied(out, name);

@@ -20,7 +20,9 @@ struct EarlierExport {
   std::vector<std::string> small_files;
 };
 
+/// Refuses an `out`, existing or not, that belongs to the source or to a run.
+void refuse_unfit_place(const Path& out, const ModelSource& source);
 /// Refuses if writing `files` and weights into `out` would lose or mislabel anything else.
-EarlierExport survey_export_folder(const Path& out, const ModelSource& source, const SmallFiles& files);
+EarlierExport survey_export_folder(const Path& out, const SmallFiles& files);
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -163,11 +164,14 @@ std::shared_ptr<const TensorSource> open_hub_weights(const Path& folder, const M
   return nullptr;
 }
 
-std::string exported_tokenizer(const Path& folder) {
+ExportedTraining exported_training(const Path& folder) {
   const auto names = weight_files(folder);
   if (names.empty()) return {};
   SafetensorsMetadata metadata = SafetensorsFile(folder / *names.begin()).metadata();
-  return metadata[export_key::tokenizer];
+  const std::string& digits = metadata[export_key::context];
+  int64_t context = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), context);
+  return {metadata[export_key::tokenizer], std::max<int64_t>(context, 0)};
 }
 
 }  // namespace lockstep

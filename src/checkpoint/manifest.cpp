@@ -28,6 +28,7 @@ std::string to_json_text(const Manifest& manifest) {
                   {"parts", manifest.parts},
                   {"run", Json::parse(manifest.run_state)},
                   {"tokenizer", manifest.tokenizer},
+                  {"context", manifest.context},
                   {"tensors", manifest.tensor_elements},
                   {"files", files}};
   return json.dump(1) + "\n";
@@ -44,7 +45,7 @@ Manifest parse_manifest(std::string_view text, const Path& origin) {
           origin.string(), format, checkpoint_format));
     }
     Manifest manifest{json.at("step").get<int64_t>(), json.at("parts").get<int64_t>(), json.at("run").dump(),
-                      json.at("tokenizer").get<std::string>()};
+                      json.at("tokenizer").get<std::string>(), json.value("context", int64_t{0})};
     json.at("tensors").get_to(manifest.tensor_elements);
     for (const auto& [name, file] : json.at("files").items()) {
       if (Path(name).has_parent_path()) refuse("{}: it lists a file outside its folder.", origin.string());

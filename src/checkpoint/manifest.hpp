@@ -26,6 +26,7 @@ struct Manifest {
   int64_t parts = 0;
   std::string run_state = "{}";
   std::string tokenizer{};
+  int64_t context = 0;
   std::map<std::string, int64_t> tensor_elements{};
   std::map<std::string, FileDigest> files{};
 };

@@ -36,7 +36,10 @@ ModelSource from_checkpoint(const std::shared_ptr<const Checkpoint>& checkpoint,
   const Path& folder = checkpoint->path();
   ModelSource source{folder,
                      read_model(checkpoint->config_json(), (folder / hub_file::config).string(), overrides),
-                     nullptr, checkpoint->companions(), checkpoint->tokenizer()};
+                     nullptr,
+                     checkpoint->companions(),
+                     checkpoint->tokenizer(),
+                     checkpoint->context()};
   if (weights == Weights::open) {
     checkpoint->require_same_tensors(source.model);
     source.weights = checkpoint;
@@ -56,7 +59,9 @@ ModelSource from_hub_folder(const Path& folder, std::string_view overrides, Weig
                      read_companions(folder)};
   if (weights == Weights::open) {
     source.weights = open_hub_weights(folder, source.model);
-    source.tokenizer = exported_tokenizer(folder);
+    const ExportedTraining training = exported_training(folder);
+    source.tokenizer = training.tokenizer;
+    source.context = training.context;
   }
   return source;
 }

@@ -17,6 +17,7 @@ struct ModelSource {
   std::shared_ptr<const TensorSource> weights{};  ///< Every parameter of `model`; null if there are none.
   Companions companions{};
   std::string tokenizer{};  ///< "bytes" if Lockstep trained the model with that; otherwise empty.
+  int64_t context = 0;      ///< The sequence length that Lockstep trained it on; 0 if unknown.
 };
 
 enum class Weights : uint8_t {

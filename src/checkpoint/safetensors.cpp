@@ -113,16 +113,6 @@ bool tile_exactly(const std::map<std::string, SafetensorsFile::Tensor>& tensors,
   return next == data.data() + data.size();
 }
 
-/// A page fault also maps cached neighbours, on both sides and as far as a huge page reaches. Releasing just
-/// what was read would leave those behind it resident.
-void release_around(const MappedFile& file, std::span<const std::byte> part) {
-  constexpr size_t reach_bytes = size_t{2} << 20;
-  const auto offset = static_cast<size_t>(part.data() - file.bytes().data());
-  const size_t begin = offset - std::min(offset, reach_bytes);
-  const size_t end = std::min(file.bytes().size(), offset + part.size() + reach_bytes);
-  file.release(file.bytes().subspan(begin, end - begin));
-}
-
 int64_t elements_of(const TensorToWrite& tensor) {
   return std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
 }
@@ -172,7 +162,7 @@ void SafetensorsFile::read(const Tensor& tensor, int64_t first, std::span<float>
     const size_t count = std::min<size_t>(out.size(), stream_chunk_elements);
     const auto stored = tensor.bytes.subspan(next * width, count * width);
     widen(*tensor.dtype, stored.data(), out.first(count));
-    release_around(file_, stored);
+    file_.release(stored);
     out = out.subspan(count);
     next += count;
   }
@@ -220,7 +210,7 @@ FileDigest digest_of(const MappedFile& file) {
   for (auto rest = file.bytes(); !rest.empty();) {
     const auto chunk = rest.first(std::min(rest.size(), chunk_bytes));
     hasher.add(chunk);
-    release_around(file, chunk);
+    file.release(chunk);
     rest = rest.subspan(chunk.size());
   }
   return {std::ssize(file.bytes()), to_hex(hasher.digest())};

@@ -106,7 +106,7 @@ void write_part(const Path& unfinished, int64_t rank, std::span<const Piece> pie
 
 Path finish_checkpoint(const Path& unfinished, const CheckpointInfo& info) {
   const RemovalGuard guard(unfinished);
-  Manifest manifest{info.step, info.parts, info.run_state, info.tokenizer};
+  Manifest manifest{info.step, info.parts, info.run_state, info.tokenizer, info.context};
   try {
     collect_receipts(unfinished, manifest);
     check_complete(unfinished, manifest, read_model(info.config_json, hub_file::config));
@@ -118,7 +118,9 @@ Path finish_checkpoint(const Path& unfinished, const CheckpointInfo& info) {
     manifest.files[name] = digest_of(contents);
   };
   add_file(std::string(hub_file::config), info.config_json);
-  for (const auto& [name, contents] : info.companions) add_file(name, contents);
+  for (const auto& [name, contents] : companions_to_ship(info.companions, info.tokenizer)) {
+    add_file(name, contents);
+  }
   write_manifest(unfinished, manifest);
   sync_folder(unfinished);
 

@@ -32,6 +32,7 @@ struct CheckpointInfo {
   std::string run_state = "{}";  ///< A JSON object, for the trainer alone.
   std::string tokenizer{};       ///< "bytes", or empty.
   Companions companions{};
+  int64_t context = 0;  ///< The sequence length that the model was trained on; 0 if unknown.
 };
 
 /// What begin_checkpoint returns, for the ranks that do not call it.

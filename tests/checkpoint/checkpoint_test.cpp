@@ -22,7 +22,6 @@ using ::testing::ThrowsMessage;
 void expect_saved_pattern(const Checkpoint& checkpoint, int64_t step) {
   EXPECT_EQ(checkpoint.step(), step);
   EXPECT_EQ(checkpoint.run_state(), R"({"samples":12})");
-  EXPECT_EQ(checkpoint.tokenizer(), "bytes");
   EXPECT_EQ(checkpoint.companions(), (Companions{{"merges.txt", "a b\r\n"}}));
   EXPECT_FALSE(first_difference(checkpoint.model(), tiny_model()));
   EXPECT_TRUE(checkpoint.has("head.norm.weight:m"));
@@ -62,7 +61,10 @@ TEST(Checkpoint, StreamsLargeTensorsToManyReadersAtOnce) {
 }
 
 TEST(Checkpoint, OfFormatOneStaysReadable) {
-  expect_saved_pattern(Checkpoint(Path(LOCKSTEP_SOURCE_DIR) / "tests/checkpoint/format-1"), 7);
+  const Checkpoint checkpoint(Path(LOCKSTEP_SOURCE_DIR) / "tests/checkpoint/format-1");
+  expect_saved_pattern(checkpoint, 7);
+  EXPECT_EQ(checkpoint.tokenizer(), "bytes");
+  EXPECT_EQ(checkpoint.context(), 0);
 }
 
 TEST(Checkpoint, StaysReadableAfterItIsPruned) {

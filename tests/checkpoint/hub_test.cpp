@@ -154,11 +154,12 @@ TEST_F(HubFolder, NeverPassesOverWeightsThatItCannotRead) {
 
 using Export = HubFolder;
 
-TEST_F(Export, KeepsWeightsCompanionsAndTheTokenizersName) {
+TEST_F(Export, KeepsWeightsCompanionsAndTheContext) {
   export_model(trained(3, tiny_model(tied)), out, DType::bf16);
   const ModelSource exported = open("out");
   expect_weights(*exported.weights, exported.model, 3);
-  EXPECT_EQ(exported.tokenizer, "bytes");
+  EXPECT_EQ(exported.context, 48);
+  EXPECT_TRUE(exported.model.end_tokens.empty());
   EXPECT_THAT(names_in(out), ElementsAre("config.json", "merges.txt", "model.safetensors"));
   EXPECT_EQ(contents_of(out / "merges.txt"), "a b\r\n");
   EXPECT_THAT(contents_of(out / "config.json"),
@@ -167,6 +168,34 @@ TEST_F(Export, KeepsWeightsCompanionsAndTheTokenizersName) {
   EXPECT_EQ(file.metadata().at("format"), "pt");
   EXPECT_EQ(file.tensors().at("model.norm.weight").stored_type, "BF16");
   EXPECT_FALSE(file.tensors().contains("lm_head.weight"));
+}
+
+TEST_F(Export, OfAModelTrainedOnBytesHasItsEndTokenAndNoOtherTokenizer) {
+  save_pattern(scratch / "run", 1, 2, tiny_model(R"({"vocab_size": 257})"), "bytes");
+  ModelSource source = open("run");
+  EXPECT_TRUE(source.companions.empty());
+  source.companions = {{"tokenizer.json", "{}"}};
+  export_model(source, out, DType::fp32);
+  export_model(source, out, DType::bf16);
+  EXPECT_THAT(names_in(out), ElementsAre("config.json", "model.safetensors"));
+  EXPECT_EQ(open("out").tokenizer, "bytes");
+  EXPECT_THAT(open("out").model.end_tokens, ElementsAre(256));
+
+  export_model(open("run", R"({"eos_token_id": 10})"), scratch / "lines", DType::fp32);
+  EXPECT_THAT(open("lines").model.end_tokens, ElementsAre(10));
+}
+
+TEST_F(Export, RefusesAPlaceThatARunKeepsForCheckpoints) {
+  const ModelSource source = trained(1);
+  std::filesystem::create_directory_symlink(scratch / "run/checkpoints", scratch / "link");
+  for (const char* place :
+       {"run/checkpoints/step-00000099", "run/checkpoints/step-00000099/", "link/step-00000099",
+        "run/checkpoints/step-00000001/hub", "run/checkpoints/unfinished-step-00000002"}) {
+    EXPECT_THAT([&] { export_model(source, scratch / place, DType::fp32); },
+                is_refused_with(place, "for itself"));
+  }
+  EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre("step-00000001"));
+  EXPECT_NO_THROW(export_model(source, scratch / "exports/step-00000001", DType::fp32));
 }
 
 TEST_F(Export, ReplacesAnEarlierOneAndLeavesNothingStale) {

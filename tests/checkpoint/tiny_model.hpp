@@ -56,13 +56,13 @@ inline void write_pattern(const Path& unfinished, int64_t step, int64_t rank,
 }
 
 inline Path save_pattern(const Path& run_dir, int64_t step, int64_t parts = 2,
-                         const Model& model = tiny_model()) {
+                         const Model& model = tiny_model(), const std::string& tokenizer = {}) {
   const Path unfinished = begin_checkpoint(run_dir, step);
   for (int64_t rank = 0; rank < parts; ++rank)
     write_pattern(unfinished, step, rank, pieces_of(model, parts, rank));
   return finish_checkpoint(
       unfinished,
-      {step, parts, model.config_json, R"({"samples":12})", "bytes", {{"merges.txt", "a b\r\n"}}});
+      {step, parts, model.config_json, R"({"samples":12})", tokenizer, {{"merges.txt", "a b\r\n"}}, 48});
 }
 
 inline std::string contents_of(const Path& file) { return std::string(MappedFile(file).text()); }
