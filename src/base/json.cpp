@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -63,6 +64,13 @@ Json read_json_object(const Path& path) {
     refuse("{}: it holds a JSON {}, and should hold an object.", path.string(), value.type_name());
   }
   return value;
+}
+
+std::string shown(const Json& value) {
+  if (value.is_string()) return quote(value.get_ref<const std::string&>());
+  constexpr size_t longest = 200;
+  const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  return text.size() > longest ? text.substr(0, longest) + "..." : text;
 }
 
 }  // namespace lockstep

@@ -17,5 +17,7 @@ inline constexpr int json_depth_limit = 64;
 Json parse_json(std::string_view text, std::string_view origin);
 /// The same for a file, which must hold an object.
 Json read_json_object(const Path& path);
+/// A value made fit for a message.
+std::string shown(const Json& value);
 
 }  // namespace lockstep

@@ -14,13 +14,6 @@ bool lies_within(const Json& value, double least, double most) {
   return value.is_number() && value.get<double>() >= least && value.get<double>() <= most;
 }
 
-std::string shown(const Json& value) {
-  if (value.is_string()) return quote(value.get<std::string>());
-  constexpr size_t longest = 80;
-  const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true);
-  return text.size() > longest ? text.substr(0, longest) + "..." : text;
-}
-
 }  // namespace
 
 bool has_value(const Json& object, std::string_view name) {

@@ -1,7 +1,10 @@
 #include "train/settings/given.hpp"
 
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <sstream>
 
@@ -13,6 +16,29 @@ namespace {
 
 constexpr int64_t run_file_limit_bytes = int64_t{16} << 20;
 constexpr int key_part_limit = 1000;
+constexpr std::array<std::string_view, 3> length_keys{"train.steps", "train.tokens", "train.epochs"};
+
+std::string trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
+  return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
+}
+
+std::string_view line_of(std::string_view text, size_t number) {
+  for (size_t line = 1; line < number; ++line) text.remove_prefix(text.find('\n') + 1);
+  return text.substr(0, text.find('\n'));
+}
+
+/// A sentence to end a message with, if `text` has a number such as .001, which Python reads and TOML does
+/// not.
+std::string_view bare_point_hint(std::string_view text) {
+  for (size_t i = 0; i + 1 < text.size(); ++i) {
+    const bool starts_value = i == 0 || std::string_view(" =[,-").find(text[i - 1]) != std::string_view::npos;
+    if (starts_value && text[i] == '.' && text[i + 1] >= '0' && text[i + 1] <= '9') {
+      return " A number needs a digit before its point: write 0.5, not .5.";
+    }
+  }
+  return "";
+}
 
 /// toml++ limits the nesting of brackets, but follows a key of any number of parts until the stack ends.
 void refuse_endless_keys(std::string_view text, std::string_view origin) {
@@ -77,7 +103,8 @@ void add_run_file(GivenKeys& all, const Path& path) {
   try {
     root = toml::parse(text);
   } catch (const toml::parse_error& error) {
-    refuse("{}: not valid TOML: {}. Correct that line.", place(error.source()), error.description());
+    refuse("{}: not valid TOML: {}. Correct that line.{}", place(error.source()), error.description(),
+           bare_point_hint(line_of(text, error.source().begin.line)));
   }
   const auto add = [&](std::string key, const toml::node& node) {
     Given given{std::move(key), {}, place(node.source()), path.parent_path(), std::nullopt};
@@ -108,24 +135,32 @@ void add_set(GivenKeys& all, const std::string& set) {
     refuse("--set {}: there is no value. Write key=value, as in --set train.steps=100.", quote(set));
   }
   refuse_endless_keys(set, "--set");
-  std::string key = set.substr(0, equals);
+  std::string key = trimmed(set.substr(0, equals));
   std::erase(key, ' ');
-  Given given{std::move(key), {}, "--set", {}, set.substr(equals + 1)};
+  Given given{std::move(key), {}, "--set", {}, trimmed(set.substr(equals + 1))};
   given.value = toml_or_bare_string(*given.text, given);
+  if (std::ranges::count(length_keys, given.key) > 0) {
+    std::erase_if(all, [](const auto& entry) {
+      return !entry.second.text && std::ranges::count(length_keys, entry.first) > 0;
+    });
+  }
   add_given(all, std::move(given));
+}
+
+void refuse_two_lengths(const GivenKeys& all) {
+  std::vector<std::string> lengths;
+  for (const std::string_view name : length_keys) {
+    const auto found = all.find(name);
+    if (found != all.end()) lengths.push_back(fmt::format("{} ({})", name, found->second.place));
+  }
+  if (lengths.size() > 1) refuse("{} each give the run's length. Keep one.", fmt::join(lengths, " and "));
 }
 
 }  // namespace
 
-std::string shown(const Json& value) {
-  if (value.is_string()) return quote(value.get_ref<const std::string&>());
-  constexpr size_t longest = 200;
-  const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
-  return text.size() > longest ? text.substr(0, longest) + "..." : text;
-}
-
 void Given::must_be(std::string_view wanted) const {
-  refuse("{}: {} has {}; it must be {}.", place, key, shown(value), wanted);
+  refuse("{}: {} has {}; it must be {}.{}", place, key, shown(value), wanted,
+         bare_point_hint(text.value_or("")));
 }
 
 void Given::lacks(std::string_view feature, std::string_view remedy) const {
@@ -135,7 +170,9 @@ void Given::lacks(std::string_view feature, std::string_view remedy) const {
 GivenKeys read_given(const std::optional<Path>& file, std::span<const std::string> sets) {
   GivenKeys all;
   if (file) add_run_file(all, *file);
+  refuse_two_lengths(all);
   for (const std::string& set : sets) add_set(all, set);
+  refuse_two_lengths(all);
   return all;
 }
 

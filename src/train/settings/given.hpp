@@ -31,10 +31,8 @@ struct Given {
 
 using GivenKeys = std::map<std::string, Given, std::less<>>;
 
-/// A later value replaces an earlier one, except that two tables are merged.
+/// A later value replaces an earlier one, except that two tables are merged. A --set of the run's length
+/// replaces the file's in whichever unit, and two lengths in the file or in the sets are refused.
 GivenKeys read_given(const std::optional<Path>& file, std::span<const std::string> sets);
-
-/// A value made fit for a message.
-std::string shown(const Json& value);
 
 }  // namespace lockstep::run_file

@@ -34,7 +34,7 @@ Json ranges_begun(const Json& skip_steps, int64_t steps_done) {
   return begun;
 }
 
-std::string shown_entry(const Json& value) { return value.is_null() ? "unset" : run_file::shown(value); }
+std::string shown_entry(const Json& value) { return value.is_null() ? "unset" : shown(value); }
 
 }  // namespace
 

@@ -36,15 +36,6 @@ std::string suggest_key(std::string_view unknown) {
          quote(given.key), suggest_key(given.key));
 }
 
-void refuse_two_lengths(const run_file::GivenKeys& given) {
-  std::vector<std::string> lengths;
-  for (const std::string_view name : {"train.steps", "train.tokens", "train.epochs"}) {
-    const auto found = given.find(name);
-    if (found != given.end()) lengths.push_back(fmt::format("{} ({})", name, found->second.place));
-  }
-  if (lengths.size() > 1) refuse("{} each give the run's length. Keep one.", fmt::join(lengths, " and "));
-}
-
 void refuse_rising_decay(const OptimizerSettings& optimizer, const run_file::GivenKeys& given) {
   if (optimizer.schedule != OptimizerSettings::Schedule::constant && optimizer.min_lr > optimizer.lr) {
     given.at("optimizer.min_lr").must_be(fmt::format("at most optimizer.lr, which is {}", optimizer.lr));
@@ -66,7 +57,6 @@ Settings load_settings(const std::optional<Path>& run_file, std::span<const std:
     refuse("{}model.source is missing. Set it to a config.json or to a model's folder.",
            run_file ? run_file->string() + ": " : "");
   }
-  refuse_two_lengths(given);
   refuse_rising_decay(settings.optimizer, given);
   if (settings.train.exact && settings.train.grad_precision == StoredAs::bf16) {
     given.at("train.grad_precision")

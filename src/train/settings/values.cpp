@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -13,6 +14,21 @@ namespace {
 
 std::string lower_case_string(const Json& value) {
   return value.is_string() ? to_lower(value.get_ref<const std::string&>()) : "";
+}
+
+constexpr std::string_view fp32_range = "from 1.2e-38 to 3.4e38, which fp32 can hold";
+
+bool is_positive_fp32(const Json& value) {
+  return value.is_number() && value.get<double>() >= std::numeric_limits<float>::min() &&
+         value.get<double>() <= std::numeric_limits<float>::max();
+}
+
+/// A shell expands neither a ~ in a file nor one in the middle of an argument.
+Path from_home(const Given& given, std::string_view path) {
+  const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): Lockstep never changes HOME.
+  if (path != "~" && !path.starts_with("~/")) given.must_be("a full path, or one that starts with ~/ or ./~");
+  if (!home || *home == '\0') given.must_be("a full path, since HOME is not set");
+  return fmt::format("{}{}", home, path.substr(1));
 }
 
 DataSource read_source(const Given& given) {
@@ -56,13 +72,13 @@ int64_t Whole::read(const Given& given) const {
 }
 
 double NotNegative::read(const Given& given) const {
-  if (given.value.is_number() && given.value.get<double>() >= 0) return given.value.get<double>();
-  given.must_be("a number, 0 or more");
+  if (given.value == 0 || is_positive_fp32(given.value)) return given.value.get<double>();
+  given.must_be(fmt::format("0, or a number {}", fp32_range));
 }
 
 double Positive::read(const Given& given) const {
-  if (given.value.is_number() && given.value.get<double>() > 0) return given.value.get<double>();
-  given.must_be("a number above 0");
+  if (is_positive_fp32(given.value)) return given.value.get<double>();
+  given.must_be(fmt::format("a number {}", fp32_range));
 }
 
 size_t read_choice(const Given& given, std::span<const std::string_view> names,
@@ -83,7 +99,7 @@ Path Location::read(const Given& given) const {
     path = given.text.value_or("");
   }
   if (path.empty() || path.find('\0') != std::string::npos) given.must_be("a path, in quotes");
-  return given.folder / path;
+  return path.starts_with('~') ? from_home(given, path) : given.folder / path;
 }
 
 std::optional<Path> OptionalLocation::read(const Given& given) const {
@@ -144,9 +160,11 @@ int64_t BatchSize::read(const Given& given) const {
 
 std::array<double, 2> Betas::read(const Given& given) const {
   const Json& list = given.value;
-  const auto is_beta = [](const Json& beta) { return beta.is_number() && beta >= 0 && beta < 1; };
+  const auto is_beta = [](const Json& beta) {
+    return beta.is_number() && beta >= 0 && beta < 1 && beta.get<float>() < 1;
+  };
   if (!list.is_array() || list.size() != 2 || !is_beta(list[0]) || !is_beta(list[1])) {
-    given.must_be("two numbers, each at least 0 and below 1, such as [0.9, 0.95]");
+    given.must_be("two numbers, each at least 0 and below 1 even in fp32, such as [0.9, 0.95]");
   }
   return {list[0].get<double>(), list[1].get<double>()};
 }

@@ -53,7 +53,7 @@ TEST(TotalSteps, RoundsTokensAndEpochsUpToWholeSteps) {
   EXPECT_EQ(total_steps(settings_with({"train.tokens=65537"}), 1), 3);
   EXPECT_EQ(total_steps(settings_with({"train.epochs=1.1"}), 3200), 110);
   EXPECT_EQ(total_steps(settings_with({"train.epochs=1"}), 33), 2);
-  EXPECT_THAT([] { total_steps(settings_with({"train.epochs=1e300"}), 9); }, is_refused_with("train.epochs"));
+  EXPECT_THAT([] { total_steps(settings_with({"train.epochs=1e30"}), 9); }, is_refused_with("train.epochs"));
 }
 
 TEST(BatchOfStep, PassesOverWhatTheSkippedStepsWouldHaveRead) {
@@ -94,7 +94,8 @@ TEST(RateSchedule, AShortRunEndsInsideItsWarmUp) {
 TEST(Recipe, IgnoresPathsTheLayoutAndDefaultsThatAreWrittenOut) {
   EXPECT_EQ(recipe_with({}),
             recipe_with({"model.source=moved.json", "data.train=moved.txt", "output.dir=b", "parallel.dp=2",
-                         "train.micro_batch=4", "train.stop_at=5", "eval.every=3", "train.epochs=10",
+                         "train.micro_batch=4", "parallel.zero=3", "train.recompute=full",
+                         "output.trace_steps=2", "train.stop_at=5", "eval.every=3", "train.epochs=10",
                          "optimizer.warmup_steps=10", "optimizer.min_lr=3e-5", "optimizer.decay_steps=7"}));
 }
 
@@ -104,6 +105,11 @@ TEST(Recipe, EachChangeIsNamedWithBothValues) {
       continuing(recipe_with({}), recipe_with({"train.seed=4", "optimizer.name=sgd"})),
       is_refused_with("train.seed was 0 and is now 4", R"(optimizer.name was "adamw" and is now "sgd")",
                       R"(checkpoint.from = "runs/a")"));
+  for (const std::string set :
+       {"train.exact=true", "train.grad_precision=bf16", "optimizer.state_precision=bf16"}) {
+    EXPECT_THAT(continuing(recipe_with({}), recipe_with({set})),
+                is_refused_with(set.substr(0, set.find('='))));
+  }
   EXPECT_THAT(continuing({}, {{"model.config.rope_theta", "5"}}), is_refused_with("was unset and is now 5"));
 }
 

@@ -1,5 +1,7 @@
 #include "train/settings/settings.hpp"
 
+#include <cstdlib>
+
 #include "support/refusal.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -108,16 +110,90 @@ TEST_F(SettingsTest, AWrongTypeOrRangeIsRefusedWithTheKey) {
   }
 }
 
-TEST_F(SettingsTest, ARunHasOneLength) {
-  EXPECT_THAT(loading("train.steps = 5", {"train.epochs=1.5"}),
-              is_refused_with("train.steps", "line 2", "train.epochs (--set)"));
+TEST_F(SettingsTest, ARunHasOneLengthAndASetDisplacesTheFiles) {
+  const Settings settings = load("train.steps = 5", {"train.epochs=1.5"});
+  EXPECT_EQ(settings.train.epochs, 1.5);
+  EXPECT_FALSE(settings.train.steps);
+  EXPECT_THAT(loading("train.steps = 5\ntrain.epochs = 1", {"train.steps=9"}),
+              is_refused_with("train.steps", "line 2", "train.epochs", "line 3"));
+  EXPECT_THAT(loading("", {"train.tokens=5", "train.epochs=1"}),
+              is_refused_with("train.tokens (--set)", "train.epochs (--set)"));
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the test has one thread.
+TEST_F(SettingsTest, ATildeIsTheHomeFolder) {
+  const char* found = std::getenv("HOME");
+  const std::string home = found ? found : "";
+  ::setenv("HOME", "/home/ada", 1);
+  EXPECT_EQ(load("output.dir = '~/runs'").output.dir, "/home/ada/runs");
+  EXPECT_THAT(load("", {"data.train=~/*.txt"}).data.train, ElementsAre(DataSource{"/home/ada/*.txt"}));
+  EXPECT_EQ(load("", {"output.dir=~"}).output.dir, "/home/ada");
+  EXPECT_EQ(load("", {"output.dir=./~a"}).output.dir, "./~a");
+  EXPECT_THAT(loading("output.dir = '~bob/runs'"), is_refused_with("line 2", "full path"));
+  ::unsetenv("HOME");
+  EXPECT_THAT(loading("output.dir = '~/runs'"), is_refused_with("line 2", "HOME"));
+  ::setenv("HOME", home.c_str(), 1);
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+TEST_F(SettingsTest, SpacesAroundASetsKeyAndValueAreDropped) {
+  const Settings settings = load("", {"train.device = cpu ", "output.dir =\tmy run "});
+  EXPECT_EQ(settings.train.device, TrainSettings::Device::cpu);
+  EXPECT_EQ(settings.output.dir, "my run");
+}
+
+TEST_F(SettingsTest, ANumberThatStartsWithItsPointGetsAHint) {
+  EXPECT_THAT(loading("", {"optimizer.lr=.001"}), is_refused_with("optimizer.lr", "digit before"));
+  EXPECT_THAT(loading("", {"optimizer.betas=[0.9,.95]"}), is_refused_with("digit before"));
+  EXPECT_THAT(loading("optimizer.lr = .001\n"), is_refused_with("line 2", "digit before"));
+}
+
+TEST_F(SettingsTest, ANumberThatFp32CannotHoldIsRefused) {
+  for (const std::string line : {"optimizer.eps = 1e-40", "optimizer.eps = 0", "optimizer.clip = 1e-50",
+                                 "optimizer.lr = 1e39", "optimizer.betas = [0.9, 0.999999999]"}) {
+    EXPECT_THAT(loading(line), is_refused_with("line 2", "fp32")) << line;
+  }
+  EXPECT_NO_THROW(load("optimizer = {eps = 1.2e-38, clip = 0, weight_decay = 0.0, lr = 3.4e38}"));
+}
+
+TEST_F(SettingsTest, ReadsTheKeysOfMemoryAndParallelism) {
+  const Settings settings = load(R"(optimizer.state_precision = "bf16"
+      train = {grad_precision = "bf16", recompute = "full", recompute_every = 2, attention = "materialized"}
+      parallel = {zero = 3, zero_group = 4, keep_weights = true, keep_gradients = true}
+      output.trace_steps = [9, 2])");
+  EXPECT_EQ(settings.optimizer.state_precision, StoredAs::bf16);
+  EXPECT_EQ(settings.train.grad_precision, StoredAs::bf16);
+  EXPECT_EQ(settings.train.recompute, TrainSettings::Recompute::full);
+  EXPECT_EQ(settings.train.recompute_every, 2);
+  EXPECT_EQ(settings.train.attention, TrainSettings::Attention::materialized);
+  EXPECT_EQ(settings.parallel.zero, 3);
+  EXPECT_EQ(settings.parallel.zero_group, 4);
+  EXPECT_TRUE(settings.parallel.keep_weights && settings.parallel.keep_gradients);
+  EXPECT_FALSE(settings.parallel.dp);
+  EXPECT_THAT(settings.output.trace_steps, ElementsAre(2, 9));
+  EXPECT_THAT(load("", {"output.trace_steps=5"}).output.trace_steps, ElementsAre(5));
+  EXPECT_THAT(loading("parallel.zero = 4"), is_refused_with("line 2", "0 to 3"));
+}
+
+TEST_F(SettingsTest, ExactModeNeedsFp32Gradients) {
+  EXPECT_TRUE(load("train.exact = true").train.exact);
+  EXPECT_THAT(loading("train.grad_precision = 'bf16'", {"train.exact=true"}),
+              is_refused_with("line 2", "train.grad_precision", "train.exact"));
+}
+
+TEST_F(SettingsTest, RanksShareTheirSettingsApartFromPathsAndThreads) {
+  const auto shared = shared_settings(load(""));
+  EXPECT_EQ(shared_settings(load("", {"output.dir=b", "data.train=c", "train.threads=3"})), shared);
+  for (const std::string set : {"parallel.zero=1", "train.micro_batch=2", "optimizer.lr=1", "eval.every=5"}) {
+    EXPECT_NE(shared_settings(load("", {set})), shared) << set;
+  }
 }
 
 TEST_F(SettingsTest, AnAbsentFeatureIsAcceptedOnlyAtItsDefault) {
-  EXPECT_NO_THROW(load("parallel.zero = 0\ntrain.attention = 'Flash'\noptimizer.balance_loss = 0.0"));
+  EXPECT_NO_THROW(load("parallel.tp = 1\nparallel.schedule = '1F1B'\noptimizer.balance_loss = 0.0"));
   for (const std::string line :
-       {"parallel.zero = 1", "train.exact = true", "output.trace_steps = [3]", "train.device = 'cuda'",
-        "train.global_batch = [[1, 64]]", "data.train = [{path = 'a', weight = 2}]",
+       {"parallel.tp = 2", "data.mask_documents = true", "parallel.stage_layers = [3]",
+        "train.device = 'cuda'", "train.global_batch = [[1, 64]]", "data.train = [{path = 'a', weight = 2}]",
         "data.tokenizer = 'tokenizer.json'", "cluster.devices = 64"}) {
     EXPECT_THAT(loading(line), is_refused_with("line 2", "this version of Lockstep lacks")) << line;
   }
