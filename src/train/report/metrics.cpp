@@ -13,6 +13,14 @@ namespace {
 
 Path metrics_path(const Path& run_dir) { return run_dir / "metrics.jsonl"; }
 
+Path free_metrics_path(const Path& run_dir) {
+  for (int64_t number = 1;; ++number) {
+    Path path = run_dir / fmt::format("metrics.{}.jsonl", number);
+    std::error_code ignored;
+    if (!std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) return path;
+  }
+}
+
 /// Lines are flat objects of numbers, so a search finds a field, and far faster than a parser would in the
 /// million lines of a long run.
 template <class Number>
@@ -63,6 +71,12 @@ MetricsFile::MetricsFile(const Path& run_dir, int64_t last_kept_step)
   });
   std::error_code error;
   if (std::filesystem::file_size(path, error) == kept_bytes) return;
+  if (kept_bytes == 0) {
+    moved_aside_ = free_metrics_path(run_dir);
+    publish(path, *moved_aside_);
+    file_ = OutputFile(path, OutputFile::Mode::append);
+    return;
+  }
   // Truncating never rewrites the kept lines, so a crash cannot lose them.
   std::filesystem::resize_file(path, kept_bytes, error);
   if (error) fail("{}: cannot shorten it: {}", path.string(), error.message());

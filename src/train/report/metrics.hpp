@@ -29,9 +29,11 @@ struct StepMetrics {
 class MetricsFile {
  public:
   /// Keeps the lines of the steps up to `last_kept_step` byte for byte, and drops whatever follows them.
-  /// The folder must exist.
+  /// A file of which nothing would be kept is moved aside instead. The folder must exist.
   MetricsFile(const Path& run_dir, int64_t last_kept_step);
 
+  /// Where that file now is: the first free name of metrics.1.jsonl, metrics.2.jsonl, ...
+  const std::optional<Path>& moved_aside() const { return moved_aside_; }
   /// Allocates nothing. A number that is not finite is written as null.
   void append(const StepMetrics& metrics);
   /// Returns once the lines are on the disk.
@@ -39,6 +41,7 @@ class MetricsFile {
 
  private:
   OutputFile file_;
+  std::optional<Path> moved_aside_;
 };
 
 struct LossPoint {

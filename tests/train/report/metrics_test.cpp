@@ -67,5 +67,19 @@ TEST_F(MetricsTest, AContinuedRunHasEachStepOnce) {
   EXPECT_THAT(read_losses(folder.path()), ::testing::ElementsAre(LossPoint{1, 5}, LossPoint{2, 0.1 + 0.2}));
 }
 
+TEST_F(MetricsTest, AFileOfWhichNothingIsKeptIsMovedAside) {
+  EXPECT_FALSE(MetricsFile(folder.path(), 0).moved_aside());
+  folder.write("metrics.jsonl", "{\"step\": 1}\n");
+  MetricsFile second(folder.path(), 0);
+  EXPECT_EQ(second.moved_aside(), folder / "metrics.1.jsonl");
+  second.append({.step = 501, .loss = 3});
+  const std::string second_lines = contents();
+  EXPECT_FALSE(MetricsFile(folder.path(), 501).moved_aside());
+  EXPECT_EQ(MetricsFile(folder.path(), 500).moved_aside(), folder / "metrics.2.jsonl");
+  EXPECT_EQ(read_file(folder / "metrics.1.jsonl", 1 << 20), "{\"step\": 1}\n");
+  EXPECT_EQ(read_file(folder / "metrics.2.jsonl", 1 << 20), second_lines);
+  EXPECT_EQ(contents(), "");
+}
+
 }  // namespace
 }  // namespace lockstep
