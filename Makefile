@@ -8,6 +8,7 @@ UNITY :=
 lockstep := $(BUILD_DIR)/lockstep
 demo_run := $(BUILD_DIR)/demo
 sanitized_dir := build-sanitize
+races_dir := build-races
 lint_dir := build-lint
 
 # A build folder remembers its settings, so these are given only to a new one. Compiling sources eight at a time
@@ -23,7 +24,7 @@ configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS)
 build_and_test = cmake --build $(1) --parallel $(JOBS) && \
   OMP_WAIT_POLICY=passive ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: build demo test test-sanitized test-parity lint lint-quick format clean help build-packages
+.PHONY: build demo test test-sanitized test-races test-parity lint lint-quick format clean help build-packages
 .NOTPARALLEL:
 .SILENT:
 
@@ -50,6 +51,13 @@ test-sanitized: ## The same under AddressSanitizer and UBSan
 	$(call build_and_test,$(sanitized_dir))
 test-sanitized: sanitizers := -DLOCKSTEP_SANITIZE=address,undefined
 
+# oneDNN, OpenMP and MPI are not instrumented, so this keeps to the local transport and the reference back end.
+test-races: ## Whole steps on many ranks under ThreadSanitizer
+	$(install) build test
+	$(call configure,$(races_dir),$(whole_target_flags) -DLOCKSTEP_SANITIZE=thread)
+	cmake --build $(races_dir) --parallel $(JOBS) --target runtime_test
+	setarch --addr-no-randomize $(races_dir)/tests/runtime_test --gtest_brief=1
+
 test-parity: build-packages build ## Compare results with PyTorch and transformers, from conda-forge
 	scripts/parity.sh $(lockstep)
 
@@ -66,7 +74,7 @@ format: ## Rewrite the sources in the project's style
 	scripts/lint.sh format
 
 clean: ## Remove the build folders, and with them the demo's run
-	rm -rf $(BUILD_DIR) $(sanitized_dir) $(lint_dir)
+	rm -rf $(BUILD_DIR) $(sanitized_dir) $(races_dir) $(lint_dir)
 
 help: ## Print this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s%s\n", $$1, $$2 }' Makefile

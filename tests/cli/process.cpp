@@ -12,9 +12,10 @@
 
 namespace lockstep::testing {
 
-Process::Process(const Path& folder, const Words& arguments, const Redirection& redirection) {
+Process::Process(const Path& folder, const Words& arguments, const Redirection& redirection,
+                 const std::string& program) {
   // env sets the kind of terminal, whatever the one that the tests were started from.
-  Words words{"env", "TERM=xterm", LOCKSTEP_BINARY};
+  Words words{"env", "TERM=xterm", program};
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::vector<char*> pointers(words.size() + 1);
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
@@ -30,7 +31,7 @@ Process::Process(const Path& folder, const Words& arguments, const Redirection& 
   ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   const int error = ::posix_spawnp(&id_, pointers[0], &actions, nullptr, pointers.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);
-  LOCKSTEP_CHECK(error == 0, "cannot start {}: {}", LOCKSTEP_BINARY, system_reason(error));
+  LOCKSTEP_CHECK(error == 0, "cannot start {}: {}", program, system_reason(error));
 }
 
 Process::~Process() {

@@ -18,7 +18,8 @@ struct Outcome {
   std::string err;
 };
 
-/// The built `lockstep`, started in `folder`. It is killed if it outlives this object.
+/// The built `lockstep`, or a program that starts it, started in `folder`. It is killed if it outlives this
+/// object.
 class Process {
  public:
   /// Streams that are given a file go there, and are not captured.
@@ -27,7 +28,8 @@ class Process {
     Path err{};
   };
 
-  Process(const Path& folder, const Words& arguments, const Redirection& redirection);
+  Process(const Path& folder, const Words& arguments, const Redirection& redirection,
+          const std::string& program = LOCKSTEP_BINARY);
   Process(const Path& folder, const Words& arguments) : Process(folder, arguments, {}) {}
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;

@@ -85,6 +85,12 @@ CASES = {
     "dp2": Case(ALL_FEATURES, {"parallel.dp": 2, "train.micro_batch": 1}),
     "dp2-adamw-clipped": Case(ALL_FEATURES, {"parallel.dp": 2} | ADAMW | CLIPPED),
     "dp2-bf16": Case(ALL_FEATURES, {"parallel.dp": 2} | BF16),
+    "zero1-adamw": Case(ALL_FEATURES, {"parallel.dp": 2, "parallel.zero": 1} | ADAMW | CLIPPED),
+    "zero2-accumulated": Case(ALL_FEATURES, {"parallel.dp": 2, "parallel.zero": 2, "train.micro_batch": 1}),
+    "zero3-recomputed": Case(ALL_FEATURES, {"parallel.dp": 2, "parallel.zero": 3, "train.recompute": "full"}),
+    "materialized": Case(ALL_FEATURES, {"train.attention": "materialized", "train.recompute": "selective"}),
+    "exact": Case(ALL_FEATURES, {"parallel.dp": 2, "train.exact": True} | ADAMW | CLIPPED),
+    "bf16-gradients": Case(ALL_FEATURES, {"parallel.dp": 2, "train.grad_precision": "bf16"} | BF16),
 }
 
 
