@@ -20,6 +20,8 @@ std::atomic<bool> stop_requested = false;
 
 /// A second Ctrl-C ends the process at once. Schedulers may repeat the other signals, so those stay caught.
 void catch_stop_signals() {
+  // Ctrl-C also ends the `tee` that reads the progress, and writing to that must not cost the checkpoint.
+  std::signal(SIGPIPE, SIG_IGN);
   for (const int number : {SIGINT, SIGTERM, SIGUSR1}) {
     struct sigaction action{};
     action.sa_handler = [](int) { stop_requested = true; };

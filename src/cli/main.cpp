@@ -1,9 +1,13 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <cerrno>
 #include <cmath>
 #include <cstdio>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/collectives.hpp"
 #include "cli/commands.hpp"
 
@@ -54,6 +58,7 @@ class CommandLine {
   }
 
   ExitCode run(int count, char** words) {
+    if (count > 1) require_known_command(words[1]);
     try {
       app_.parse(count, words);
     } catch (const CLI::ParseError& error) {
@@ -68,6 +73,14 @@ class CommandLine {
   }
 
  private:
+  void require_known_command(std::string_view word) {
+    std::vector<std::string_view> names;
+    for (const CLI::App* command : app_.get_subcommands({})) names.emplace_back(command->get_name());
+    if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
+    refuse("there is no command {}. Did you mean {}? lockstep --help lists them.", quote(word),
+           nearest(word, names));
+  }
+
   /// Runs a command whose ranks are a launcher's processes, if one started this, and otherwise threads.
   void on_ranks(const std::function<void(const Launcher&, Console&)>& command) {
     if (!mpi::started_by_launcher()) {
@@ -236,6 +249,10 @@ class CommandLine {
 };
 
 ExitCode run_command_line(int count, char** words) {
+  // A closed standard stream would lend its number to the first file opened, and messages would go there.
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
   Console console(stderr);
   try {
     return CommandLine(console).run(count, words);

@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "compile/compile.hpp"
-#include "train/run.hpp"
+#include "train/starting_point.hpp"
 #include "train/state.hpp"
 
 namespace lockstep {
@@ -16,28 +16,23 @@ Evaluation evaluate(const Settings& settings, const Launcher& launcher, Log& log
         "data.validation=held-out.jsonl");
   }
   launcher.require_agreement(shared_settings(settings));
-  const std::shared_ptr<const Checkpoint> checkpoint = agreed_checkpoint(settings.output.dir, launcher, log);
-  const bool random = settings.model.init == ModelSettings::Init::random;
-  const ModelSource source =
-      checkpoint
-          ? ModelSource{checkpoint->path(), checkpoint->model(), checkpoint, {}, checkpoint->tokenizer()}
-          : open_model(settings.model.source, settings.model.config, log,
-                       random ? Weights::skip : Weights::open);
+  const StartingPoint start = find_starting_point(settings, launcher, log);
+  const ModelSource& source = start.source;
+  if (start.checkpoint) start.checkpoint->require_same_tensors(source.model);
   if (source.weights) {
     log.note(fmt::format("evaluating {}", source.path.string()));
   } else {
     log.warn(fmt::format("{} has no checkpoint, so these are the random weights that the run starts from",
                          settings.output.dir.string()));
   }
-  const Platform platform = choose_platform(
-      settings, launcher, checkpoint ? std::optional(run_state_of(*checkpoint).precision) : std::nullopt);
+  const Platform platform = choose_platform(settings, launcher, start.precision_so_far());
   const Job job = evaluation_job(settings, source.model, platform);
   check_memory(platform, compile(job, 0));
   const Corpus corpus("data.validation", settings.data.validation, tokenizer_for(settings.data, source).get(),
                       source.model.vocab_size);
   const ValidationReader reader(corpus, settings.data.seq_len);
 
-  std::map<std::string, std::string> facts = model_facts(source);
+  std::map<std::string, std::string> facts = start.facts();
   facts["data.validation"] = corpus.describe();
   facts["train.precision"] = name_of(platform.dtype);
   launcher.require_agreement(facts);
@@ -45,9 +40,10 @@ Evaluation evaluate(const Settings& settings, const Launcher& launcher, Log& log
   Evaluation evaluation;
   launcher.run(platform.mesh.ranks(), [&](Transport& transport) {
     Rank rank(job, platform, transport);
-    const RandomWeights initial(rank.program().parameters, static_cast<uint64_t>(settings.train.seed));
-    load_weights(rank, source.weights ? *source.weights : initial);
-    const Evaluation result = Stepper(rank, settings).evaluate(reader, 0);
+    load_weights(rank, source.weights.get(), settings.train.seed);
+    Stepper stepper(rank, settings);
+    const Evaluation result = stepper.evaluate(reader, 0);
+    if (stepper.any_read_failed()) stepper.throw_read_error();
     if (rank.leads() || !launcher.leads()) evaluation = result;
   });
   if (!std::isfinite(evaluation.loss))

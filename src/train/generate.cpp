@@ -8,19 +8,15 @@
 #include "base/random.hpp"
 #include "compile/compile.hpp"
 #include "train/predictor.hpp"
-#include "train/run.hpp"
+#include "train/starting_point.hpp"
 #include "train/state.hpp"
 
 namespace lockstep {
 namespace {
 
-/// A model trained from random weights writes nonsense at positions that it has never met.
+/// A model writes nonsense at positions that it has never met.
 int64_t trained_context(const ModelSource& source) {
-  if (const auto* checkpoint = dynamic_cast<const Checkpoint*>(source.weights.get())) {
-    const RunState state = run_state_of(*checkpoint);
-    if (state.origin.weights_fingerprint.empty()) return state.seq_len;
-  }
-  return source.model.max_positions;
+  return source.context > 0 ? source.context : source.model.max_positions;
 }
 
 std::unique_ptr<Tokenizer> require_tokenizer(const GenerateRequest& request, const ModelSource& source) {
@@ -81,7 +77,7 @@ void generate(const GenerateRequest& request, Log& log, const std::function<void
   check_memory(platform, compile(job, 0));
   run_local_ranks(1, [&](Transport& transport) {
     Rank rank(job, platform, transport);
-    load_weights(rank, *source.weights);
+    load_weights(rank, source.weights.get());
     Predictor predictor(rank, source.model, capacity);
     const RandomStream random(request.seed, "generate");
     emit(request.prompt);

@@ -20,8 +20,7 @@ Mesh mesh_of(const ParallelSettings& parallel, std::optional<int64_t> launched) 
   if (launched && dp != launched) {
     refuse(
         "parallel.dp = {0} makes {0} ranks, and the launcher started {1}. Start {0}, or leave parallel.dp "
-        "out "
-        "to use all {1}.",
+        "out to use all {1}.",
         dp, *launched);
   }
   if (const int64_t group = parallel.zero_group; group > 0 && dp % group != 0) {

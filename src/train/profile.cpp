@@ -62,7 +62,7 @@ class Profiler {
         stepper_(rank, settings),
         samples_{model.vocab_size},
         kernel_s_(rank.program().signatures.size()) {
-    load_weights(rank, RandomWeights(rank.program().parameters, 0));
+    load_weights(rank, nullptr);
     first_step_ = step();
   }
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/hash.hpp"
 #include "compile/compile.hpp"
 #include "compile/listing.hpp"
 #include "models/difference.hpp"
+#include "train/settings/rate_schedule.hpp"
 #include "train/settings/steps.hpp"
 #include "train/state.hpp"
 
@@ -15,200 +15,182 @@ namespace {
 
 std::string as_json_string(std::string_view text) { return fmt::format("\"{}\"", text); }
 
-/// Tells two sets of pretrained weights apart by the start of each tensor. Runs store it.
-std::string weights_fingerprint(const ModelSource& source) {
-  if (!source.weights) return "";
-  Hasher hasher;
-  for (const HubTensor& tensor : source.model.hub_tensors) {
-    std::vector<float> start(static_cast<size_t>(std::min<int64_t>(tensor.shape.back(), 64)));
-    source.weights->read(tensor.parameter, 0, start);
-    hasher.add(std::as_bytes(std::span(start)));
-  }
-  return to_hex(hasher.digest());
-}
-
-std::shared_ptr<const Checkpoint> open_checkpoint_from(const Path& path, Log& log) {
-  auto checkpoint = std::dynamic_pointer_cast<const Checkpoint>(open_model(path, "", log).weights);
-  if (!checkpoint) {
-    refuse(
-        "checkpoint.from: {} is neither a run's folder nor a checkpoint. To start from a Hugging Face model, "
-        "make it model.source.",
-        path.string());
-  }
-  return checkpoint;
-}
-
 [[noreturn]] void refuse_other_model(const Path& run_dir, std::string_view change) {
   refuse(
       "{0} holds a run of another model: {1}. To go on with that run, restore the setting. To start a new "
-      "one "
-      "from it, choose another output.dir and set checkpoint.from = \"{0}\".",
+      "one from it, choose another output.dir and set checkpoint.from = \"{0}\".",
       run_dir.string(), change);
 }
 
 }  // namespace
 
-std::unique_ptr<Tokenizer> tokenizer_for(const DataSettings& data, const ModelSource& source) {
-  return data.tokenizer || source.tokenizer == "bytes" ? std::make_unique<ByteTokenizer>() : nullptr;
-}
-
-std::shared_ptr<const Checkpoint> agreed_checkpoint(const Path& run_dir, const Launcher& launcher, Log& log) {
-  std::shared_ptr<const Checkpoint> checkpoint = launcher.leads() ? newest_checkpoint(run_dir, log) : nullptr;
-  const std::string name =
-      launcher.from_leader(checkpoint ? checkpoint->path().lexically_relative(run_dir).string() : "");
-  if (checkpoint || name.empty()) return checkpoint;
-  return std::make_shared<const Checkpoint>(run_dir / name, Checkpoint::Verify::sizes);
-}
-
-std::map<std::string, std::string> model_facts(const ModelSource& source) {
-  std::map<std::string, std::string> facts{
-      {"the starting weights' fingerprint", weights_fingerprint(source)}};
-  for (const auto& [field, value] : source.model.identity) facts["model.config." + field] = value;
-  return facts;
-}
-
 Run::Run(Settings run_settings, const Launcher& launcher, Log& log) : settings(std::move(run_settings)) {
-  const Path& dir = settings.output.dir;
   if (settings.data.train.empty()) {
     refuse(
         "data.train is missing. List the files to train on, as in: train = [\"corpus.jsonl\"] under [data].");
   }
   launcher.require_agreement(shared_settings(settings));
   // A new folder is made last, so that a refused run leaves none behind.
-  if (launcher.leads() && std::filesystem::exists(dir)) lock_.emplace(dir);
-  checkpoint = agreed_checkpoint(dir, launcher, log);
-  continues = checkpoint != nullptr;
-  if (!continues && settings.checkpoint.from)
-    checkpoint = open_checkpoint_from(*settings.checkpoint.from, log);
-  if (checkpoint) start = run_state_of(*checkpoint);
-  open_source(log);
+  if (launcher.leads() && std::filesystem::exists(settings.output.dir)) lock_.emplace(settings.output.dir);
+  start = find_starting_point(settings, launcher, log);
+  check_model(log);
 
-  platform = choose_platform(settings, launcher, continues ? std::optional(start.precision) : std::nullopt);
-  job = training_job(settings, source.model, platform);
+  platform = choose_platform(settings, launcher, start.precision_so_far());
+  job = training_job(settings, start.source.model, platform);
   const Program program = compile(job, 0);
   check_memory(platform, program);
   memory = describe_arena(program);
   parameters = program.parameters.logical_elements();
 
   open_data();
-  settle_start(log);
-  std::map<std::string, std::string> facts = model_facts(source);
-  facts.insert(start.recipe.begin(), start.recipe.end());
+  recipe_ = make_recipe();
+  if (start.continues) {
+    check_continuing();
+  } else if (start.checkpoint) {
+    check_branching(log);
+  }
+  if (const int64_t warmup = RateSchedule(settings.optimizer, total_steps).warmup_steps();
+      warmup > total_steps) {
+    log.warn(
+        fmt::format("the run's {} steps end inside its warm-up of {}, so the rate never reaches optimizer.lr",
+                    total_steps, warmup));
+  }
+
+  std::map<std::string, std::string> facts = start.facts();
+  facts.insert(recipe_.begin(), recipe_.end());
   facts["data.validation"] = validation_corpus_ ? validation_corpus_->describe() : "none";
-  facts["the starting step"] = std::to_string(start.step);
   launcher.require_agreement(facts);
   claim_folder(launcher, log);
 }
 
-void Run::claim_folder(const Launcher& launcher, Log& log) {
-  const Path& dir = settings.output.dir;
-  if (launcher.leads() && !lock_) {
-    lock_.emplace(dir);
-    if (newest_checkpoint(dir, log))
-      refuse("{} was just used by another trainer. Run the command again.", dir.string());
-  }
-  const std::string mark = launcher.from_leader(lock_ ? FolderLock::mark_of(dir) : "");
-  if (FolderLock::mark_of(dir) != mark) {
-    refuse(
-        "output.dir, {}, is not the same folder on every rank. Put it on a file system that all machines "
-        "share: "
-        "each rank writes its own part of a checkpoint.",
-        dir.string());
-  }
-}
-
-void Run::open_source(Log& log) {
-  const ModelSettings& model = settings.model;
-  const bool random = model.init == ModelSettings::Init::random;
-  source = open_model(model.source, model.config, log, random ? Weights::skip : Weights::open);
-  if (model.init == ModelSettings::Init::pretrained && !source.weights) {
-    refuse(
-        "model.init is \"pretrained\", but {} has no weights. Name a folder that has them, or set model.init "
-        "= \"random\".",
-        model.source.string());
-  }
-  if (continues) {
-    if (const auto difference = first_difference(checkpoint->model(), source.model)) {
+void Run::check_model(Log& log) const {
+  const Model& model = start.source.model;
+  if (start.continues) {
+    if (const auto difference = first_difference(start.checkpoint->model(), model)) {
       refuse_other_model(settings.output.dir,
                          fmt::format("model.config.{} was {} and is now {}", difference->field,
                                      difference->before, difference->after));
     }
-  } else if (checkpoint) {
-    checkpoint->require_same_tensors(source.model);
+  } else if (start.checkpoint) {
+    start.checkpoint->require_same_tensors(model);
   }
-  if (checkpoint && source.tokenizer.empty()) source.tokenizer = checkpoint->tokenizer();
-  if (settings.data.seq_len > source.model.max_positions) {
+  if (settings.data.seq_len > model.max_positions) {
     log.warn(fmt::format("data.seq_len is {}, beyond the model's max_position_embeddings of {}",
-                         settings.data.seq_len, source.model.max_positions));
+                         settings.data.seq_len, model.max_positions));
   }
 }
 
 void Run::open_data() {
   const DataSettings& data = settings.data;
-  const std::unique_ptr<Tokenizer> tokenizer = tokenizer_for(data, source);
-  has_tokenizer = tokenizer != nullptr;
-  train_corpus_.emplace("data.train", data.train, tokenizer.get(), source.model.vocab_size);
+  const int64_t vocab_size = start.source.model.vocab_size;
+  tokenizer_ = tokenizer_for(data, start.source);
+  train_corpus_.emplace("data.train", data.train, tokenizer_.get(), vocab_size);
   sampler.emplace(*train_corpus_, data.seq_len, data.shuffle, static_cast<uint64_t>(settings.train.seed));
   if (!data.validation.empty()) {
-    validation_corpus_.emplace("data.validation", data.validation, tokenizer.get(), source.model.vocab_size);
+    validation_corpus_.emplace("data.validation", data.validation, tokenizer_.get(), vocab_size);
     validation.emplace(*validation_corpus_, data.seq_len);
   }
   total_steps = lockstep::total_steps(settings, sampler->samples_per_epoch());
 }
 
-void Run::settle_start(Log& log) {
-  const Origin origin{std::filesystem::weakly_canonical(settings.model.source).string(),
-                      weights_fingerprint(source)};
+Recipe Run::make_recipe() const {
+  using Init = ModelSettings::Init;
+  const Init init = settings.model.init.value_or(start.origin.weights_fingerprint.empty() ? Init::random
+                                                                                          : Init::pretrained);
   Recipe recipe = recipe_of(settings, total_steps);
-  recipe["model.init"] = as_json_string(source.weights ? "pretrained" : "random");
+  recipe["model.init"] = as_json_string(init == Init::random ? "random" : "pretrained");
   recipe["train.precision"] = as_json_string(name_of(platform.dtype));
   recipe["data.train"] = as_json_string(train_corpus_->describe());
-  if (continues) {
-    refuse_changed_recipe(start.recipe, recipe, settings.output.dir, start.step);
-    // The source may have moved, or may be a run that has trained on; but not both.
-    if (origin.path != start.origin.path && origin.weights_fingerprint != start.origin.weights_fingerprint) {
-      refuse_other_model(settings.output.dir,
-                         fmt::format("model.source was {}, with other weights", start.origin.path));
-    }
-  } else {
-    if (start.step >= total_steps) {
-      refuse(
-          "checkpoint.from is at step {}, and this run ends at step {}. Raise train.steps, or use the "
-          "checkpoint "
-          "as model.source to count from 1 again.",
-          start.step, total_steps);
-    }
-    if (checkpoint && settings.optimizer.name == OptimizerSettings::Name::adamw &&
-        !has_moments(*checkpoint, source.model)) {
-      log.warn("checkpoint.from has no AdamW moments, so they start at zero");
-    }
-    start.next_sample = ceil_div(start.next_sample * start.seq_len, settings.data.seq_len);
-    start.origin = origin;
+  return recipe;
+}
+
+void Run::check_continuing() const {
+  refuse_changed_recipe(start.stored.recipe, recipe_, settings.output.dir, steps_done());
+  if (start.origin.weights_fingerprint != start.stored.origin.weights_fingerprint) {
+    refuse_other_model(settings.output.dir,
+                       fmt::format("model.source was {}, with other weights", start.stored.origin.path));
   }
-  start.seq_len = settings.data.seq_len;
-  start.precision = platform.dtype;
-  start.recipe = std::move(recipe);
-  if (checkpoint) source.weights = checkpoint;
+}
+
+void Run::check_branching(Log& log) const {
+  if (steps_done() >= last_step()) {
+    refuse(
+        "checkpoint.from is at step {}, and this run ends at step {}. Raise {}, or use the checkpoint as "
+        "model.source to count from 1 again.",
+        steps_done(), last_step(), steps_done() >= total_steps ? "train.steps" : "train.stop_at");
+  }
+  for (const auto [first, last] : settings.data.skip_steps) {
+    if (first > steps_done() ||
+        start.stored.recipe.at("data.skip_steps").find(fmt::format("[{},{}]", first, last)) !=
+            std::string::npos)
+      continue;
+    refuse(
+        "data.skip_steps has [{}, {}], but checkpoint.from has done {} steps already. Begin the range later, "
+        "or start from an earlier checkpoint.",
+        first, last, steps_done());
+  }
+  if (settings.optimizer.name == OptimizerSettings::Name::adamw &&
+      !has_moments(*start.checkpoint, start.source.model)) {
+    log.warn("checkpoint.from has no AdamW moments, so they start at zero");
+  }
+}
+
+void Run::claim_folder(const Launcher& launcher, Log& log) {
+  const Path& dir = settings.output.dir;
+  if (launcher.leads()) {
+    if (!lock_) {
+      lock_.emplace(dir);
+      if (newest_checkpoint(dir, log))
+        refuse("{} was just used by another trainer. Run the command again.", dir.string());
+    }
+    create_folder(unfinished_checkpoint(dir, 0).parent_path());
+  }
+  if (const std::string mark = launcher.from_leader(lock_ ? FolderLock::mark_of(dir) : "");
+      FolderLock::mark_of(dir) != mark) {
+    refuse(
+        "output.dir, {}, is not the same folder on every rank. Put it on a file system that all machines "
+        "share: each rank writes its own part of a checkpoint.",
+        dir.string());
+  }
+}
+
+int64_t Run::last_step() const {
+  return settings.train.stop_at > 0 ? std::min(settings.train.stop_at, total_steps) : total_steps;
 }
 
 int64_t Run::first_sample(int64_t step) const {
   const auto batches_through = [&](int64_t last) {
     return last == 0 ? 0 : batch_of_step(last, settings.data.skip_steps) + 1;
   };
-  return start.next_sample +
-         (batches_through(step) - 1 - batches_through(start.step)) * settings.train.global_batch;
+  // With checkpoint.from the samples may have another length.
+  const int64_t next = ceil_div(start.stored.next_sample * start.stored.seq_len, settings.data.seq_len);
+  return next + (batches_through(step) - 1 - batches_through(steps_done())) * settings.train.global_batch;
 }
 
-RunState Run::state_after(int64_t step) const {
-  RunState state = start;
-  state.step = step;
-  state.next_sample = first_sample(step) + settings.train.global_batch;
-  state.total_tokens += (step - start.step) * settings.train.global_batch * settings.data.seq_len;
-  return state;
+int64_t Run::tokens_through(int64_t step) const {
+  return start.stored.total_tokens +
+         (step - steps_done()) * settings.train.global_batch * settings.data.seq_len;
 }
 
-int64_t Run::last_step() const {
-  return settings.train.stop_at > 0 ? std::min(settings.train.stop_at, total_steps) : total_steps;
+CheckpointInfo Run::checkpoint_info(int64_t step) const {
+  const ModelSource& source = start.source;
+  const int64_t seq_len = settings.data.seq_len;
+  const RunState state{step,
+                       first_sample(step) + settings.train.global_batch,
+                       tokens_through(step),
+                       seq_len,
+                       platform.dtype,
+                       start.origin,
+                       recipe_};
+  // The longest text that the model has met is known only if Lockstep has done all of its training.
+  const bool context_is_known = !source.weights || source.context > 0;
+  return {.step = step,
+          .parts = platform.mesh.ranks(),
+          .config_json = source.model.config_json,
+          .run_state = to_json(state),
+          .tokenizer = tokenizer_ ? "bytes" : "",
+          .companions = source.companions,
+          .context = context_is_known ? std::max(source.context, seq_len) : 0};
 }
 
 }  // namespace lockstep

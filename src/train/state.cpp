@@ -77,17 +77,27 @@ Array moment_array(const Program& program, size_t bucket, size_t moment) {
   return {state.moments[moment], state.moment_dtype, program.parameters.buckets()[bucket].owned};
 }
 
+class RandomWeights final : public TensorSource {
+ public:
+  RandomWeights(const ParameterTable& parameters, uint64_t seed) : parameters_(parameters), seed_(seed) {}
+
+  void read(std::string_view name, int64_t first, std::span<float> out) const override {
+    const Initializer initializer = parameters_[name].learning.initializer;
+    RandomStream(seed_, name).fill_normal(first, initializer.deviation, out);
+    for (float& value : out) value += initializer.mean;
+  }
+
+ private:
+  const ParameterTable& parameters_;
+  uint64_t seed_;
+};
+
 }  // namespace
 
-void RandomWeights::read(std::string_view name, int64_t first, std::span<float> out) const {
-  const Initializer initializer = parameters_[name].learning.initializer;
-  RandomStream(seed_, name).fill_normal(first, initializer.deviation, out);
-  for (float& value : out) value += initializer.mean;
-}
-
-void load_weights(Rank& rank, const TensorSource& source) {
+void load_weights(Rank& rank, const TensorSource* source, int64_t seed) {
+  const RandomWeights random(rank.program().parameters, static_cast<uint64_t>(seed));
   for (size_t index = 0; const Bucket& bucket : rank.program().parameters.buckets()) {
-    fill_arrays(rank, bucket, weight_arrays(rank.program(), index++), source, "");
+    fill_arrays(rank, bucket, weight_arrays(rank.program(), index++), source ? *source : random, "");
   }
 }
 
@@ -125,21 +135,20 @@ void save_state(Rank& rank, const Path& unfinished_checkpoint) {
     ++index;
   }
   std::vector<std::byte> stored;
-  write_part(unfinished_checkpoint, rank.index(), pieces,
-             [&](size_t piece, int64_t first, std::span<float> out) {
-               const auto& [array, start] = origins[piece];
-               stored.resize(out.size() * static_cast<size_t>(size_of(array.dtype)));
-               rank.executor().download(array.buffer, stored,
-                                        array.offset_of(start + first - pieces[piece].elements.begin));
-               widen(array.dtype, stored.data(), out);
-               if (!std::ranges::all_of(out, [](float value) { return std::isfinite(value); })) {
-                 fail(
-                     "the run has diverged: {} is not finite, so it was not saved and the earlier "
-                     "checkpoints stand. "
-                     "Start from one of them with checkpoint.from and a lower optimizer.lr.",
-                     pieces[piece].tensor);
-               }
-             });
+  write_part(
+      unfinished_checkpoint, rank.index(), pieces, [&](size_t piece, int64_t first, std::span<float> out) {
+        const auto& [array, start] = origins[piece];
+        stored.resize(out.size() * static_cast<size_t>(size_of(array.dtype)));
+        rank.executor().download(array.buffer, stored,
+                                 array.offset_of(start + first - pieces[piece].elements.begin));
+        widen(array.dtype, stored.data(), out);
+        if (!std::ranges::all_of(out, [](float value) { return std::isfinite(value); })) {
+          fail(
+              "the run has diverged: {} is not finite, so it was not saved and the earlier checkpoints "
+              "stand. Start from one of them with checkpoint.from and a lower optimizer.lr.",
+              pieces[piece].tensor);
+        }
+      });
 }
 
 }  // namespace lockstep

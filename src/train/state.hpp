@@ -8,18 +8,8 @@
 
 namespace lockstep {
 
-/// The weights of a new model: a function of the seed, the parameter's name and the element's index.
-class RandomWeights final : public TensorSource {
- public:
-  RandomWeights(const ParameterTable& parameters, uint64_t seed) : parameters_(parameters), seed_(seed) {}
-  void read(std::string_view name, int64_t first, std::span<float> out) const override;
-
- private:
-  const ParameterTable& parameters_;
-  uint64_t seed_;
-};
-
-void load_weights(Rank& rank, const TensorSource& source);
+/// Without a `source` the weights are random: a function of the seed, the parameter's name and the element.
+void load_weights(Rank& rank, const TensorSource* source, int64_t seed = 0);
 
 bool has_moments(const Checkpoint& checkpoint, const Model& model);
 void load_moments(Rank& rank, const Checkpoint& checkpoint);

@@ -75,14 +75,15 @@ Evaluation Stepper::evaluate(const ValidationReader& reader, int64_t sample_limi
   rank_.executor().run(gather_routine);
   long double loss_sum = 0;
   for (int64_t first = 0; first < samples.limit; first += samples_at_once()) {
-    feed(evaluate_routine, 0, samples, first);
-    rank_.executor().run(evaluate_routine);
-    loss_sum += read_loss_sum(evaluate_routine);
+    loss_sum += loss_sum_of(samples, first);
   }
-  // Only the last sample can be short.
-  const int64_t last = samples.limit - 1;
-  const int64_t tokens = last * seq_len_ + reader.read(last, row_of(tokens_, 0), row_of(targets_, 0));
+  const int64_t tokens = std::min(samples.limit * seq_len_, reader.targets());
   return {static_cast<double>(loss_sum) / static_cast<double>(tokens), tokens};
+}
+
+void Stepper::throw_read_error() {
+  if (read_error_) std::rethrow_exception(read_error_);
+  throw PeerFailure();
 }
 
 }  // namespace lockstep

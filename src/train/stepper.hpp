@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <exception>
 #include <vector>
 
+#include "base/error.hpp"
 #include "data/validation_reader.hpp"
 #include "train/jobs.hpp"
 #include "train/rank.hpp"
@@ -40,17 +43,41 @@ class Stepper {
   /// On the first `sample_limit` samples; 0 is all.
   Evaluation evaluate(const ValidationReader& reader, int64_t sample_limit);
 
+  /// The loss of the micro-batch at `first_sample`, summed.
+  template <class Samples>
+  double probe(const Samples& samples, int64_t first_sample) {
+    rank_.executor().run(gather_routine);
+    return static_cast<double>(loss_sum_of(samples, first_sample));
+  }
+
+  /// A bad token deep in a large file is found only when one rank reads it. That rank goes on with padding,
+  /// so that all can ask this together, and save their work before they throw.
+  bool any_read_failed() { return rank_.largest_of_all(read_error_ ? 1 : 0) > 0; }
+  [[noreturn]] void throw_read_error();
+
  private:
   int64_t samples_at_once() const { return micro_batch_ * rank_.data_count(); }
 
   /// A micro-batch is the same consecutive samples on any number of ranks.
   template <class Samples>
   void feed(std::string_view routine, int64_t micro_batch, const Samples& samples, int64_t first_sample) {
-    for (int64_t row = 0; row < micro_batch_; ++row) {
-      samples.read(first_sample + rank_.data_index() * micro_batch_ + row, row_of(tokens_, row),
-                   row_of(targets_, row));
+    try {
+      for (int64_t row = 0; row < micro_batch_; ++row) {
+        samples.read(first_sample + rank_.data_index() * micro_batch_ + row, row_of(tokens_, row),
+                     row_of(targets_, row));
+      }
+    } catch (const InputError&) {
+      if (!read_error_) read_error_ = std::current_exception();
+      std::ranges::fill(tokens_, 0);
+      std::ranges::fill(targets_, -1);
     }
     upload(routine, micro_batch);
+  }
+  template <class Samples>
+  long double loss_sum_of(const Samples& samples, int64_t first_sample) {
+    feed(evaluate_routine, 0, samples, first_sample);
+    rank_.executor().run(evaluate_routine);
+    return read_loss_sum(evaluate_routine);
   }
   std::span<int32_t> row_of(std::vector<int32_t>& ids, int64_t row) const;
   void upload(std::string_view routine, int64_t micro_batch);
@@ -62,6 +89,7 @@ class Stepper {
 
   Rank& rank_;
   bool exact_;
+  std::exception_ptr read_error_;
   int64_t global_batch_;
   int64_t micro_batch_;
   int64_t seq_len_;

@@ -8,7 +8,6 @@
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "checkpoint/save.hpp"
 #include "train/run.hpp"
 #include "train/settings/rate_schedule.hpp"
 #include "train/state.hpp"
@@ -32,27 +31,37 @@ class Trainer {
         rates_(run.settings.optimizer, run.total_steps),
         ideal_step_s_(step_flops(run.job.tasks.front()).for_mfu() / peak_flops),
         arena_bytes_(rank_.largest_of_all(rank_.program().arena_bytes)),
-        saved_step_(run.continues ? run.start.step : 0) {
-    const RandomWeights random(rank_.program().parameters, static_cast<uint64_t>(run.settings.train.seed));
-    load_weights(rank_, run.source.weights ? *run.source.weights : random);
-    if (run.checkpoint && has_moments(*run.checkpoint, run.source.model))
-      load_moments(rank_, *run.checkpoint);
-    if (rank_.leads()) metrics_file_.emplace(run.settings.output.dir, saved_step_);
+        saved_step_(run.start.continues ? run.steps_done() : 0) {
+    const StartingPoint& start = run.start;
+    load_weights(rank_, start.source.weights.get(), run.settings.train.seed);
+    if (start.checkpoint && has_moments(*start.checkpoint, start.source.model))
+      load_moments(rank_, *start.checkpoint);
+    if (rank_.leads()) {
+      metrics_file_.emplace(run.settings.output.dir, saved_step_);
+      if (const std::optional<Path>& old = metrics_file_->moved_aside()) {
+        console.note(fmt::format("there is no checkpoint to continue from; the earlier metrics are now in {}",
+                                 old->string()));
+      }
+    }
     rank_.barrier();
   }
 
   TrainOutcome train(const std::atomic<bool>& stop) {
     const Settings& settings = run_.settings;
-    for (int64_t step = run_.start.step + 1;; ++step) {
+    for (int64_t step = run_.steps_done() + 1;; ++step) {
       StepMetrics metrics = take_step(step);
+      bool unreadable = false;
       if (run_.validation && (step == run_.total_steps || is_multiple(step, settings.eval.every))) {
-        metrics.validation_loss = stepper_.evaluate(*run_.validation, settings.eval.samples).loss;
-        require_finite("validation loss", *metrics.validation_loss, step);
+        const double loss = stepper_.evaluate(*run_.validation, settings.eval.samples).loss;
+        require_finite("validation loss", loss, step);
+        unreadable = stepper_.any_read_failed();
+        if (!unreadable) metrics.validation_loss = loss;
       }
       if (rank_.leads()) {
         metrics_file_->append(metrics);
         console_.progress(metrics, run_.total_steps);
       }
+      if (unreadable) save_and_throw_read_error(step);
       const bool done = step == run_.last_step();
       const bool interrupted = !done && rank_.largest_of_all(stop ? 1 : 0) > 0;
       if (done || interrupted || is_multiple(step, settings.checkpoint.every) ||
@@ -68,10 +77,12 @@ class Trainer {
     const bool traced = std::ranges::binary_search(run_.settings.output.trace_steps, step);
     if (traced) rank_.barrier();
     const double start_s = steady_seconds();
-    const int64_t sent_before = rank_.sent_bytes();
     const double rate = rates_.rate(step);
     note_new_epoch(step);
     stepper_.prepare_step(step, rate, *run_.sampler, run_.first_sample(step));
+    if (stepper_.any_read_failed()) save_and_throw_read_error(step - 1);
+
+    const int64_t sent_before = rank_.sent_bytes();
     std::vector<Timing> timings;
     if (traced) {
       timings = rank_.executor().run_timed(train_routine);
@@ -82,8 +93,7 @@ class Trainer {
     if (overflowed) {
       fail(
           "overflow in exact mode: at step {} the loss or a gradient of one micro-batch is too large for the "
-          "64-bit "
-          "sums, so nothing was updated. A run that does this has usually diverged. {}",
+          "64-bit sums, so nothing was updated. A run that does this has usually diverged. {}",
           step, way_back());
     }
     require_finite("loss", loss, step);
@@ -100,7 +110,7 @@ class Trainer {
             .grad_norm = grad_norm,
             .lr = rate,
             .tokens = tokens,
-            .total_tokens = run_.start.total_tokens + (step - run_.start.step) * tokens,
+            .total_tokens = run_.tokens_through(step),
             .step_s = step_s,
             .tokens_per_s = static_cast<double>(tokens) / step_s,
             .mfu = ideal_step_s_ / step_s,
@@ -133,7 +143,14 @@ class Trainer {
         saved_step_);
   }
 
+  [[noreturn]] void save_and_throw_read_error(int64_t steps_done) {
+    if (steps_done > std::max(saved_step_, run_.steps_done())) save(steps_done);
+    stepper_.throw_read_error();
+  }
+
   void save(int64_t step) {
+    // An update can leave weights that are finite and yet useless, which must not displace good ones.
+    require_finite("loss after the update", stepper_.probe(*run_.sampler, run_.first_sample(step)), step);
     const Settings& settings = run_.settings;
     if (rank_.leads()) {
       // A checkpoint must never be ahead of the metrics, or a crash would leave a gap in them.
@@ -145,12 +162,7 @@ class Trainer {
     save_state(rank_, unfinished);
     rank_.barrier();
     if (rank_.leads()) {
-      finish_checkpoint(unfinished, {.step = step,
-                                     .parts = rank_.count(),
-                                     .config_json = run_.source.model.config_json,
-                                     .run_state = to_json(run_.state_after(step)),
-                                     .tokenizer = run_.has_tokenizer ? "bytes" : "",
-                                     .companions = run_.source.companions});
+      finish_checkpoint(unfinished, run_.checkpoint_info(step));
       prune_checkpoints(settings.output.dir, step, settings.checkpoint.keep, settings.checkpoint.keep_every);
     }
     rank_.barrier();
@@ -172,12 +184,11 @@ class Trainer {
 void introduce(const Run& run, Log& log) {
   const Settings& settings = run.settings;
   const auto count = [](int64_t number) { return format_count(static_cast<double>(number)); };
-  log.note(fmt::format(
-      "model    {} with {} parameters, from {}", run.source.model.type, count(run.parameters),
-      run.checkpoint ? run.checkpoint->path().string()
-                     : std::string(run.source.weights ? "pretrained weights" : "random weights")));
+  const ModelSource& source = run.start.source;
+  log.note(fmt::format("model    {} with {} parameters, from {}", source.model.type, count(run.parameters),
+                       source.weights ? source.path.string() : "random weights"));
   log.note(fmt::format("data     {} tokens; steps {} to {}, each of {} x {} tokens",
-                       count(run.sampler->samples_per_epoch() * settings.data.seq_len), run.start.step + 1,
+                       count(run.sampler->samples_per_epoch() * settings.data.seq_len), run.steps_done() + 1,
                        run.last_step(), settings.train.global_batch, settings.data.seq_len));
   log.note(fmt::format("compute  {}", run.platform.describe()));
   log.note(fmt::format("memory   {} a rank", run.memory));
@@ -188,8 +199,8 @@ void introduce(const Run& run, Log& log) {
 TrainOutcome train(const Settings& settings, const Launcher& launcher, Console& console,
                    const std::atomic<bool>& stop) {
   const Run run(settings, launcher, console);
-  TrainOutcome outcome{run.start.step, run.total_steps};
-  if (run.start.step >= run.last_step()) return outcome;
+  TrainOutcome outcome{run.steps_done(), run.total_steps};
+  if (run.steps_done() >= run.last_step()) return outcome;
   introduce(run, console);
   // Only the leader reports MFU, and it measures best with the others waiting for it.
   const Platform& platform = run.platform;

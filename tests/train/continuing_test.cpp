@@ -70,7 +70,7 @@ TEST(Continuing, RefusesAChangeToWhatIsLearnedAndNamesTheKey) {
   EXPECT_THAT(shop.metric("run", "step"), ::testing::ElementsAre(1, 2));
 }
 
-TEST(Continuing, FollowsASourceThatMovedButRefusesOtherWeights) {
+TEST(Continuing, OutlivesItsSourceButRefusesOtherWeights) {
   const Workshop shop;
   RecordingLog log;
   for (const std::string name : {"1", "2"}) {
@@ -81,6 +81,8 @@ TEST(Continuing, FollowsASourceThatMovedButRefusesOtherWeights) {
   EXPECT_THAT([&] { shop.train("run", {shop.set_path("model.source", "model-2")}); },
               is_refused_with("model.source"));
   std::filesystem::rename(shop.folder / "model-1", shop.folder / "moved");
+  shop.train("run", {shop.set_path("model.source", "moved"), "train.stop_at=2"});
+  std::filesystem::remove_all(shop.folder / "moved");
   EXPECT_EQ(shop.train("run", {shop.set_path("model.source", "moved")}).step, 6);
 }
 
@@ -109,6 +111,16 @@ TEST(CheckpointFrom, TakesOverWeightsMomentsStepAndPlaceInTheData) {
   shop.train("changed", from + Sets{"optimizer.lr=0.001", "train.global_batch=4", "train.steps=4"});
   EXPECT_THAT(shop.metric("changed", "total_tokens"), ::testing::ElementsAre(3 * 132 + 44));
   EXPECT_THAT([&] { shop.train("short", from + Sets{"train.steps=3"}); }, is_refused_with("train.steps"));
+  EXPECT_THAT([&] { shop.train("short", from + Sets{"train.stop_at=3"}); }, is_refused_with("train.stop_at"));
+  EXPECT_THAT([&] { shop.train("late", from + Sets{"data.skip_steps=[[3, 5]]"}); },
+              is_refused_with("[3, 5]"));
+}
+
+TEST(RunFolder, IsRefusedAtOnceIfCheckpointsCannotGoInIt) {
+  const Workshop shop;
+  create_folder(shop.folder / "run");
+  std::filesystem::create_symlink(shop.folder / "unmounted", shop.folder / "run/checkpoints");
+  EXPECT_THAT([&] { shop.train("run"); }, is_refused_with("checkpoints"));
 }
 
 TEST(RunFolder, HasOneTrainerAtATime) {

@@ -86,15 +86,46 @@ TEST(Training, RefusesWhatCannotFitBeforeItMakesAFolder) {
   EXPECT_FALSE(std::filesystem::exists(shop.folder / "run"));
 }
 
-TEST(Training, StopsWhenItDivergesAndKeepsTheLastGoodCheckpoint) {
+TEST(Training, StopsWhenItDivergesAndKeepsACheckpointThatStillWorks) {
   const Workshop shop;
-  const Sets wild =
-      plain_sgd + Sets{"optimizer.lr=1e9", "checkpoint.every=1", "checkpoint.keep=1", "parallel.dp=2"};
+  const Sets wild = plain_sgd + Sets{"optimizer.lr=1e4", "train.steps=40", "checkpoint.every=1",
+                                     "checkpoint.keep=1", "parallel.dp=2"};
   EXPECT_THAT([&] { shop.train("run", wild); }, ::testing::ThrowsMessage<RunError>(HasSubstr("diverged")));
-  EXPECT_THAT(shop.weights("run"),
-              Each(::testing::Truly([](float weight) { return std::isfinite(weight); })));
-  EXPECT_THAT(shop.metric("run", "loss"),
-              ::testing::SizeIs(::testing::AllOf(::testing::Ge(1), ::testing::Lt(6))));
+  RecordingLog log;
+  const Settings settings = shop.settings("run", {shop.set_path("data.validation", "train.txt")});
+  EXPECT_TRUE(std::isfinite(evaluate(settings, Launcher(), log).loss));
+  EXPECT_THAT(log.notes, HasSubstr("checkpoints/step-"));
+}
+
+TEST(Training, SavesItsWorkWhenOneRankMeetsABadTokenDeepInALargeFile) {
+  const Workshop shop;
+  // Too large to be checked at the start. All but the header and one token is a hole.
+  constexpr int64_t tokens = 150'000'000;
+  std::string header = fmt::format("{{'descr': '<u2', 'fortran_order': False, 'shape': ({},), }}", tokens);
+  header.resize(117, ' ');
+  const std::string start = std::string("\x93NUMPY\x01\0\x76\0", 10) + header + '\n';
+  const Path file =
+      shop.folder.write("large.npy", start + std::string(size_t{2} * 100'007, '\0') + "\xff\xff");
+  std::filesystem::resize_file(file, 128 + 2 * tokens);
+  const Sets run{shop.set_path("data.train", "large.npy"), "data.shuffle=false", "data.skip_steps=[[2, 756]]",
+                 "parallel.dp=2"};
+  EXPECT_THAT([&] { shop.train("run", run); }, is_refused_with("large.npy", "65535"));
+  EXPECT_THAT(shop.metric("run", "step"), ElementsAre(1, 2));
+  EXPECT_TRUE(std::filesystem::exists(shop.folder / "run/checkpoints/step-00000002"));
+}
+
+TEST(Evaluation, FollowsCheckpointFromAndOverridesOfTheConfig) {
+  const Workshop shop;
+  shop.train("run", {"train.steps=2"});
+  RecordingLog log;
+  const auto loss = [&](const std::string& run, const Sets& sets) {
+    return evaluate(shop.settings(run, sets + Sets{shop.set_path("data.validation", "held-out.txt")}),
+                    Launcher(), log)
+        .loss;
+  };
+  EXPECT_EQ(loss("branch", {shop.set_path("checkpoint.from", "run")}), loss("run", {}));
+  EXPECT_NE(loss("run", {"model.config.rope_theta=5"}), loss("run", {}));
+  EXPECT_THAT([&] { loss("run", {"model.config.num_hidden_layers=3"}); }, is_refused_with("run"));
 }
 
 TEST(Evaluation, CountsEachTargetOnceAndAgreesWithTheTrainer) {
@@ -127,7 +158,7 @@ TEST(Predictor, GivesTheLossThatTheWholeSequenceHasWithoutACache) {
 
   run_local_ranks(1, [&](Transport& transport) {
     Rank rank(Predictor::job(source.model, platform, 140), platform, transport);
-    load_weights(rank, *source.weights);
+    load_weights(rank, source.weights.get());
     Predictor predictor(rank, source.model, 140);
     double loss = 0;
     std::vector<float> last;
