@@ -12,10 +12,23 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::vector::HWY_NAMESPACE {
 namespace {
 
+constexpr int64_t line_bytes = 64;
+
+/// The processor's own prefetcher loses track of short rows that lie far apart.
+HWY_INLINE void prefetch_coming_row(const Matrix& matrix, int64_t row) {
+  constexpr int64_t rows_ahead = 8;
+  if (row + rows_ahead >= matrix.rows) return;
+  const int64_t bytes = std::min(matrix.columns * matrix.element_bytes(), 4 * line_bytes);
+  for (int64_t offset = 0; offset < bytes; offset += line_bytes) {
+    __builtin_prefetch(matrix.address(row + rows_ahead) + offset);
+  }
+}
+
 template <class From, class To>
 void copy_rows(const Matrix from, const Matrix to) {
   for (int64_t row = 0; row < from.rows; ++row) {
-    const From* source = from.at<From>(row);
+    prefetch_coming_row(from, row);
+const From* source = from.at<From>(row);
     To* target = to.at<To>(row);
     if constexpr (std::is_same_v<From, BFloat16> && std::is_same_v<To, BFloat16>) {
       std::memcpy(target, source, static_cast<size_t>(from.columns) * sizeof(To));
@@ -69,10 +82,13 @@ void copy_transposed(const Matrix from, const Matrix to) {
   const int64_t rows = from.rows / side * side;
   const int64_t columns = from.columns / side * side;
   // A band is a cache line of `to` wide, so each line is finished before a stride can evict it.
-  constexpr auto band = static_cast<int64_t>(64 / sizeof(To));
+  constexpr auto band = line_bytes / int64_t{sizeof(To)};
   for (int64_t first = 0; first < columns; first += band) {
     const int64_t last = std::min(first + band, columns);
     for (int64_t row = 0; row < rows; row += side) {
+if (row % (line_bytes / int64_t{sizeof(From)}) == 0) {
+  for (int64_t next = last; next < std::min(last + band, columns); ++next) __builtin_prefetch(from.at<From>(row, next));
+}
       for (int64_t column = first; column < last; column += side) {
         transpose_square(Tag(), from.at<From>(row, column), from.column_stride, to.at<To>(row, column),
                          to.row_stride);
@@ -121,7 +137,9 @@ void interleave_rows(const Matrix& from, const Matrix& pairs) {
   const hn::RebindToUnsigned<FloatTag> words;
   with_element(from.dtype, [&]<class Element>() HWY_ATTR {
     for (int64_t row = 0; row < from.rows; row += 2) {
-      const bool paired = row + 1 < from.rows;
+      prefetch_coming_row(from, row);
+prefetch_coming_row(from, row + 1);
+const bool paired = row + 1 < from.rows;
       const auto* even = from.at<Element>(row);
       const auto* odd = paired ? from.at<Element>(row + 1) : even;
       const auto kept = hn::Set(words, paired ? 0xffff0000U : 0);
