@@ -25,7 +25,7 @@ inline Sets operator+(Sets first, const Sets& second) {
 class Workshop {
  public:
   Workshop() {
-    folder.write("config.json", R"({"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 18,
+    folder.write("config.json", R"({"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 20,
         "intermediate_size": 27, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 6, "vocab_size": 257,
         "max_position_embeddings": 256, "tie_word_embeddings": true, "attention_bias": true, "initializer_range": 0.2})");
     std::string text;
