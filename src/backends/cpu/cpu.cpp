@@ -62,7 +62,7 @@ std::unique_ptr<Device> open_device(int threads) {
   return open_device(threads, Multipliers::for_this_machine(threads));
 }
 
-int64_t scratch_bytes_per_thread() { return Scratch::capacity_bytes; }
+int64_t scratch_bytes_per_thread() { return Scratch::capacity_bytes + Team::common_bytes; }
 
 bool has_bf16_instructions() { return onednn_is_native(DType::bf16); }
 

@@ -42,7 +42,7 @@ Team::Team(int threads) : queues_(static_cast<size_t>(threads)) {
   keep_onednn_on_this_thread();
 
   constexpr size_t huge_page_bytes = size_t{2} << 20;
-  const auto wanted = static_cast<size_t>(threads * Scratch::capacity_bytes);
+  const auto wanted = static_cast<size_t>(common_bytes + threads * Scratch::capacity_bytes);
   size_t size = wanted + huge_page_bytes;
   void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
@@ -51,8 +51,8 @@ Team::Team(int threads) : queues_(static_cast<size_t>(threads)) {
   }
   pages_ = {start, [size](void* pages) { ::munmap(pages, size); }};
   // Only on huge pages does a packed block spread evenly over the second-level cache.
-  scratch_ = static_cast<std::byte*>(std::align(huge_page_bytes, wanted, start, size));
-  ::madvise(scratch_, wanted, MADV_HUGEPAGE);
+  common_ = static_cast<std::byte*>(std::align(huge_page_bytes, wanted, start, size));
+  ::madvise(common_, wanted, MADV_HUGEPAGE);
 
   for (int thread = 1; thread < threads; ++thread) {
     assistants_.emplace_back([this, thread](const std::stop_token& stop) { assist(thread, stop); });
@@ -89,7 +89,7 @@ void Team::run_erased(int64_t tasks, const void* task, Call call) {
 void Team::work(int thread) {
   if (thread >= owners_) return;
   [[maybe_unused]] const FlushDenormals flush;
-  const Scratch scratch(thread, scratch_ + thread * Scratch::capacity_bytes);
+  const Scratch scratch(thread, common_ + common_bytes + thread * Scratch::capacity_bytes);
   for (int offset = 0; offset < owners_; ++offset) {
     Queue& queue = queues_[static_cast<size_t>((thread + offset) % owners_)];
     while (queue.next.load(std::memory_order_relaxed) < queue.end) {

@@ -15,7 +15,7 @@ namespace lockstep::cpu {
 /// One thread's own memory, handed out from the front. What a copy takes is free again once it is gone.
 class Scratch {
  public:
-  static constexpr int64_t capacity_bytes = int64_t{10} << 20;
+  static constexpr int64_t capacity_bytes = int64_t{8} << 20;
 
   Scratch(int thread, std::byte* start) : thread_(thread), start_(start) {}
 
@@ -47,9 +47,14 @@ class Scratch {
 /// set aside therefore delays nothing, where at a barrier it would cost every op a time slice.
 class Team {
  public:
+  static constexpr int64_t common_bytes = int64_t{4} << 20;
+
   explicit Team(int threads);
 
   int threads() const { return static_cast<int>(queues_.size()); }
+
+  /// Memory in which one run can leave something for all threads of the next.
+  std::byte* common() const { return common_; }
 
   /// Calls `task(index, scratch)` for each index below `tasks`, on any thread, with denormal numbers read
   /// and written as zero. A task must not throw.
@@ -82,7 +87,7 @@ class Team {
   void assist(int thread, const std::stop_token& stop);
 
   std::shared_ptr<void> pages_;
-  std::byte* scratch_;
+  std::byte* common_;  ///< Followed by each thread's scratch.
 
   // The current run. Assistants read it only while it is open and they are counted as joined.
   std::vector<Queue> queues_;

@@ -250,6 +250,7 @@ void add_linear_cases(std::vector<Case>& cases) {
                                {name + "_of_nan", poisoned(linear(pass, 9, 20, {21}, false), 0, 8, 19)}});
   }
   cases.push_back({"linear_across_all_cell_edges", linear(Pass::forward, 131, 391, {261}, true)});
+  cases.push_back({"linear_too_wide_to_pack_once", linear(Pass::weight_grad, 2, 8200, {129}, false)});
 }
 
 void add_attention_cases(std::vector<Case>& cases) {

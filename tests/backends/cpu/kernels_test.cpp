@@ -39,8 +39,7 @@ class UnpackingMultiplier final : public Multiplier {
     const Matrix left = scratch.take_matrix(DType::fp32, a.rows, a.columns);
     const Matrix right = scratch.take_matrix(DType::fp32, b.depth, b.columns);
     vector::copy(a, left);
-    const Tag tag = a.dtype == DType::bf16 ? Tag::BA16a64b2a : Tag::BA16a64b;
-    dnnl::memory packed({{b.depth, b.columns}, onednn_type(a.dtype), tag}, engine_, b.data);
+    dnnl::memory packed(packed_layout(a.dtype, b.depth, b.columns), engine_, b.data);
     dnnl::memory plain({{b.depth, b.columns}, onednn_type(DType::fp32), Tag::ab}, engine_, right.data);
     dnnl::reorder(packed, plain).execute(dnnl::stream(engine_), packed, plain);
     dnnl::sgemm('N', 'N', c.rows, c.columns, b.depth, 1, left.at<float>(0), left.columns, right.at<float>(0),
@@ -73,9 +72,8 @@ struct Comparison {
       : trial(example, layout), expected(trial.run(*reference::open_device(), reference::workspace_bytes)) {}
 
   std::string differences_on(Device& device, bool bf16_factors = false) const {
-    const Op& op = trial.signature().op;
-    const bool rounds = bf16_factors && (op.as<ops::Attention>() || op.as<ops::AttentionGrad>() ||
-                                         op.as<ops::HeadLossGrad>());
+    const std::set rounding_ops{ops::Attention::name, ops::AttentionGrad::name, ops::HeadLossGrad::name};
+    const bool rounds = bf16_factors && rounding_ops.contains(trial.signature().op.name());
     return trial.differences(trial.run(device, workspace_bytes), expected,
                              rounds ? bf16_factor_error : fp32_sum_error);
   }
@@ -145,6 +143,30 @@ TEST(CpuBackEnd, RoundsToBf16ExactlyAsTheScalarTypeDoes) {
       EXPECT_EQ(rounded[i].bits, BFloat16(std::bit_cast<float>(words[i])).bits) << i;
     }
   });
+}
+
+TEST(CpuBackEnd, ReachesTheFastImplementationOfOneDnn) {
+  if (!onednn_is_native(DType::fp32)) GTEST_SKIP() << "oneDNN is not used without AVX-512";
+  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  for (const DType dtype : {DType::fp32, DType::bf16}) {
+    if (!onednn_is_native(dtype)) continue;
+    for (const ProductShape& shape : {onednn_format(dtype).cell, ProductShape{64, 32, 64}}) {
+      EXPECT_THAT(plan_tile(engine, dtype, shape).impl_info_str(), ::testing::HasSubstr("brg"));
+    }
+  }
+}
+
+TEST(CpuBackEnd, RunsEachTaskOnceWhetherItsThreadsAreAwakeOrAsleep) {
+  Team team(5);
+  std::vector<int> calls(13);
+  for (int round = 0; round < 1000; ++round) {
+    if (round % 250 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    team.run(std::ssize(calls), [&](int64_t task, Scratch) {
+      std::this_thread::yield();
+      ++calls[static_cast<size_t>(task)];
+    });
+    ASSERT_THAT(calls, ::testing::Each(round + 1));
+  }
 }
 
 TEST(CpuBackEnd, KeepsTheLogitsOfALargeModelToAChunk) {

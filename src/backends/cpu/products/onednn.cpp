@@ -18,17 +18,7 @@ class OneDnnMultiplier final : public Multiplier {
 
   void expect(const ProductShape& shape) override {
     if (compiled_.contains(shape)) return;
-    using Tag = dnnl::memory::format_tag;
-    const DType dtype = format().dtype;
-    dnnl::primitive_attr attributes;
-    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    const auto plan =
-        plan_matmul(engine_, {{shape.rows, shape.depth}, onednn_type(dtype), Tag::ab},
-                    {{shape.depth, shape.columns},
-                     onednn_type(dtype),
-                     dtype == DType::bf16 ? Tag::BA16a64b2a : Tag::BA16a64b},
-                    {{shape.rows, shape.columns}, onednn_type(DType::fp32), Tag::ab}, attributes);
-
+    const auto plan = plan_tile(engine_, format().dtype, shape);
     Compiled compiled{dnnl::matmul(plan), static_cast<int64_t>(plan.scratchpad_desc().get_size()), {}};
     const auto unbound = [&](const dnnl::memory::desc& layout) {
       return dnnl::memory(layout, engine_, nullptr);

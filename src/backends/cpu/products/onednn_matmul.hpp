@@ -2,9 +2,9 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "base/dtype.hpp"
+#include "backends/cpu/products/multiplier.hpp"
 
-// For the two source files that call oneDNN.
+// Only for the few source files that call oneDNN, whose header is heavy.
 
 namespace lockstep::cpu {
 
@@ -21,6 +21,22 @@ inline dnnl::matmul::primitive_desc plan_matmul(const dnnl::engine& engine, cons
 #else
   return {engine, a, b, c, attributes};
 #endif
+}
+
+inline dnnl::memory::desc packed_layout(DType dtype, int64_t depth, int64_t columns) {
+  using Tag = dnnl::memory::format_tag;
+  return {{depth, columns}, onednn_type(dtype), dtype == DType::bf16 ? Tag::BA16a64b2a : Tag::BA16a64b};
+}
+
+/// A dense tile times packed panels, into dense fp32 sums, with a scratchpad that the caller supplies.
+inline dnnl::matmul::primitive_desc plan_tile(const dnnl::engine& engine, DType dtype,
+                                              const ProductShape& shape) {
+  constexpr auto dense = dnnl::memory::format_tag::ab;
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return plan_matmul(engine, {{shape.rows, shape.depth}, onednn_type(dtype), dense},
+                     packed_layout(dtype, shape.depth, shape.columns),
+                     {{shape.rows, shape.columns}, onednn_type(DType::fp32), dense}, attributes);
 }
 
 }  // namespace lockstep::cpu

@@ -12,6 +12,11 @@ namespace {
 /// The most rows, and columns, of a task. Its copy of `a` and its fp32 sums must fit in the scratch.
 constexpr int64_t task_side_limit = 1056;
 
+constexpr int64_t most_common_cells = 32;
+
+/// Room for packing one cell of the right factor. bf16 takes half of it, and may pass through the other half.
+int64_t packing_bytes(const ProductShape& cell) { return cell.depth * cell.columns * int64_t{sizeof(float)}; }
+
 /// Part `index` of `size` elements, when their cells are cut into `parts`.
 Range cells_of(int64_t size, int64_t step, int64_t parts, int64_t index) {
   const Range cells = part_of({0, ceil_div(size, step)}, parts, index);
@@ -45,16 +50,21 @@ TiledProduct::TiledProduct(Team& team, Multiplier& multiplier, const ProductShap
     }
   }
 
-  // Large tasks copy less, and small ones share out better. Fetching and packing an element takes about as
-  // long as this many multiply-adds, and a thread that falls behind leaves the others this much of a task
-  // idle.
+  const int64_t cells = ceil_div(shape.columns, cell_.columns) * ceil_div(shape.depth, cell_.depth);
+  // With few rows, tasks divide the columns, and no cell is packed twice anyway.
+  packs_once_ =
+      shape.rows >= 128 && cells <= most_common_cells && cells * packing_bytes(cell_) <= Team::common_bytes;
+
+  // Large tasks move less, and small ones share out better. Moving an element costs about as much as so many
+  // multiply-adds, and the last thread to finish leaves the others idle for a part of a task.
   constexpr int64_t packing_cost = 16;
-  constexpr double idle_tasks = 0.05;
+  const int64_t right_cost = packs_once_ ? 2 : packing_cost;
+  const double idle_tasks = packs_once_ ? 0.5 : 0.1;
   double least_time = std::numeric_limits<double>::infinity();
   for_each_cut(shape.rows, cell_.rows, [&](int64_t down, int64_t rows) {
     for_each_cut(shape.columns, cell_.columns, [&](int64_t across, int64_t columns) {
       const double time = (static_cast<double>(ceil_div(down * across, team.threads())) + idle_tasks) *
-                          static_cast<double>(rows * columns + packing_cost * (rows + columns));
+                          static_cast<double>(rows * columns + packing_cost * rows + right_cost * columns);
       if (time >= least_time) return;
       least_time = time;
       tasks_down_ = down;
@@ -75,16 +85,26 @@ void TiledProduct::set(const Matrix& c, const Matrix& a, const Matrix& b, const 
 void TiledProduct::add(const Matrix& c, const Matrix& a, const Matrix& b) const { run({c, a, b, {}, true}); }
 
 void TiledProduct::run(const Job& job) const {
+  const int64_t layers = ceil_div(job.b.rows, cell_.depth);
+  std::array<Panels, most_common_cells> packed;
+  if (packs_once_) {
+    team_->run(layers * ceil_div(job.b.columns, cell_.columns), [&](int64_t cell, Scratch own) {
+      Scratch place(own.thread(), team_->common() + cell * packing_bytes(cell_));
+      const Range depth = piece_of({0, job.b.rows}, cell_.depth, cell % layers);
+      const Range columns = piece_of({0, job.b.columns}, cell_.columns, cell / layers);
+      packed[static_cast<size_t>(cell)] = multiplier_->right(job.b.block(depth, columns), place);
+    });
+  }
   team_->run(tasks_down_ * tasks_across_, [&](int64_t task, Scratch scratch) {
     const Range rows = cells_of(job.c.rows, cell_.rows, tasks_down_, task / tasks_across_);
     const Range columns = cells_of(job.c.columns, cell_.columns, tasks_across_, task % tasks_across_);
     run_task({job.c.block(rows, columns), job.a.row_block(rows), job.b.column_block(columns),
               job.bias.data ? job.bias.column_block(columns) : Matrix{}, job.adds},
-             scratch);
+             packs_once_ ? packed.data() + columns.begin / cell_.columns * layers : nullptr, scratch);
   });
 }
 
-void TiledProduct::run_task(const Job& job, Scratch scratch) const {
+void TiledProduct::run_task(const Job& job, const Panels* packed, Scratch scratch) const {
   const Range all_rows{0, job.c.rows};
   const int64_t layers = ceil_div(job.a.columns, cell_.depth);
   const int64_t across = ceil_div(job.c.columns, cell_.columns);
@@ -102,7 +122,8 @@ void TiledProduct::run_task(const Job& job, Scratch scratch) const {
     for (int64_t j = 0; j < across; ++j) {
       const Range columns = piece_of({0, job.c.columns}, cell_.columns, j);
       Scratch with_both = with_left;
-      const Panels b = multiplier_->right(job.b.block(depth, columns), with_both);
+      const Panels b =
+          packed ? packed[j * layers + layer] : multiplier_->right(job.b.block(depth, columns), with_both);
       for (int64_t first = 0; first < job.c.rows; first += cell_.rows) {
         const Range rows = intersect(all_rows, {first, first + cell_.rows});
         const Matrix result = job.c.block(rows, columns);

@@ -28,7 +28,7 @@ template <class From, class To>
 void copy_rows(const Matrix from, const Matrix to) {
   for (int64_t row = 0; row < from.rows; ++row) {
     prefetch_coming_row(from, row);
-const From* source = from.at<From>(row);
+    const From* source = from.at<From>(row);
     To* target = to.at<To>(row);
     if constexpr (std::is_same_v<From, BFloat16> && std::is_same_v<To, BFloat16>) {
       std::memcpy(target, source, static_cast<size_t>(from.columns) * sizeof(To));
@@ -86,9 +86,10 @@ void copy_transposed(const Matrix from, const Matrix to) {
   for (int64_t first = 0; first < columns; first += band) {
     const int64_t last = std::min(first + band, columns);
     for (int64_t row = 0; row < rows; row += side) {
-if (row % (line_bytes / int64_t{sizeof(From)}) == 0) {
-  for (int64_t next = last; next < std::min(last + band, columns); ++next) __builtin_prefetch(from.at<From>(row, next));
-}
+      if (row % (line_bytes / int64_t{sizeof(From)}) == 0) {
+        for (int64_t next = last; next < std::min(last + band, columns); ++next)
+          __builtin_prefetch(from.at<From>(row, next));
+      }
       for (int64_t column = first; column < last; column += side) {
         transpose_square(Tag(), from.at<From>(row, column), from.column_stride, to.at<To>(row, column),
                          to.row_stride);
@@ -138,8 +139,8 @@ void interleave_rows(const Matrix& from, const Matrix& pairs) {
   with_element(from.dtype, [&]<class Element>() HWY_ATTR {
     for (int64_t row = 0; row < from.rows; row += 2) {
       prefetch_coming_row(from, row);
-prefetch_coming_row(from, row + 1);
-const bool paired = row + 1 < from.rows;
+      prefetch_coming_row(from, row + 1);
+      const bool paired = row + 1 < from.rows;
       const auto* even = from.at<Element>(row);
       const auto* odd = paired ? from.at<Element>(row + 1) : even;
       const auto kept = hn::Set(words, paired ? 0xffff0000U : 0);

@@ -11,6 +11,7 @@
 #include <array>
 #include <cstring>
 #include <limits>
+#include <numbers>
 
 #include "backends/cpu/matrix.hpp"
 
@@ -123,10 +124,12 @@ HWY_INLINE void with_element(DType dtype, Visit visit) {
 HWY_INLINE Floats exponential(Floats x) {
   // Adding this leaves round(x / ln 2) + 127, the exponent field of a power of two, in the lowest bits.
   const Floats shifter = splat(0x1.8p23F + 127);
-  const Floats shifted = hn::MulAdd(x, splat(0x1.715476p0F), shifter);
+  const Floats shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
   const Floats power = hn::Sub(shifted, shifter);
   // ln 2 in two parts, of which the first multiplies exactly.
-  const Floats rest = hn::MulAdd(power, splat(2.12194440e-4F), hn::MulAdd(power, splat(-0.693359375F), x));
+  constexpr float ln2_high = 0.6875F;
+  constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
+  const Floats rest = hn::NegMulAdd(power, splat(ln2_low), hn::NegMulAdd(power, splat(ln2_high), x));
   Floats series = hn::MulAdd(splat(1.F / 720), rest, splat(1.F / 120));
   series = hn::MulAdd(series, rest, splat(1.F / 24));
   series = hn::MulAdd(series, rest, splat(1.F / 6));
