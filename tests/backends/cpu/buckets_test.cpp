@@ -61,7 +61,7 @@ TEST(CpuBuckets, ExactTermsRoundToTheNearestUnitWithTiesToEven) {
   constexpr double unit = fixed_unit;
   constexpr int64_t largest = (int64_t{1} << 62) - (int64_t{1} << 38);
   const Example example = exact_sum_of({0.5 * unit, 1.5 * unit, -2.5 * unit, -3.5 * unit, 0.75 * unit, 1e-40,
-                                        2, -6, largest * unit, -largest * unit, -0.5 * unit},
+                                        2, -6, 0x1.fffffep31, -0x1.fffffep31, -0.5 * unit},
                                        0x1p32F);
   on_every_device([&](Device& device) {
     EXPECT_THAT(Updated(example, device).as<int64_t>(0),

@@ -112,7 +112,7 @@ ops::SquareLimbs sum_squares_exactly(std::span<const int64_t> values) {
   };
   for (; values.size() >= wide_lanes; values = values.subspan(wide_lanes)) add_squares(values.data());
   std::array<int64_t, wide_lanes> last{};
-  std::copy(values.begin(), values.end(), last.begin());
+  std::ranges::copy(values, last.begin());
   add_squares(last.data());
 
   ops::SquareLimbs sum;
