@@ -32,6 +32,7 @@ using Bounds = std::span<const int64_t>;
 /// the same order. A call returns when this member's part is done, and allocates nothing.
 ///
 /// Sums are of fp32, fp64, bf16, int64 or fixed64. Every member gets the same bits, and so does every repeat.
+/// Summed data is aligned to its elements, and bounds fall between elements.
 class Communicator {
  public:
   virtual ~Communicator() = default;
@@ -39,7 +40,7 @@ class Communicator {
   virtual int64_t members() const = 0;
 
   /// Transfers that advance together. Those between two members pair in order, and a send may block until
-  /// it is received.
+  /// it is received. A pair has one size, which may be 0.
   virtual void exchange(std::span<const Send> sends, std::span<const Receive> receives) = 0;
 
   virtual void barrier() = 0;
@@ -65,7 +66,8 @@ class Transport {
   /// Ranks with equal numbers share a machine.
   virtual int64_t node_of(int64_t rank) const = 0;
 
-  /// Every member opens the group with the same list, and opens its groups in the same order.
+  /// Every member opens the group with the same list, and opens its groups in the same order. The
+  /// communicator must not outlive the transport.
   virtual std::unique_ptr<Communicator> open(std::span<const int64_t> members) = 0;
   /// All that this rank has sent to others so far. Ask only while no operation is running.
   virtual int64_t sent_bytes() const = 0;

@@ -8,6 +8,14 @@
 namespace lockstep::collectives {
 namespace {
 
+template <class Total>
+void store(Total total, Total& place) {
+  place = total;
+}
+
+/// GCC vectorises a store of the bits, but not one of the struct.
+void store(float total, BFloat16& place) { place.bits = BFloat16(total).bits; }
+
 template <class Element, class Total>
 void sum_as(std::span<const std::byte* const> addends, std::span<std::byte> out) {
   constexpr size_t block = 1024;
@@ -17,12 +25,9 @@ void sum_as(std::span<const std::byte* const> addends, std::span<std::byte> out)
     const size_t count = std::min(block, elements - begin);
     const auto block_of = [&](size_t i) { return reinterpret_cast<const Element*>(addends[i]) + begin; };
     const auto add = [&](const auto* left, const Element* right, auto* result) {
-      using Result = std::remove_pointer_t<decltype(result)>;
 #pragma omp simd
-      for (size_t i = 0; i < count; ++i) {
-        const auto total = static_cast<Result>(static_cast<Total>(left[i]) + static_cast<Total>(right[i]));
-        result[i] = total;
-      }
+      for (size_t i = 0; i < count; ++i)
+        store(static_cast<Total>(left[i]) + static_cast<Total>(right[i]), result[i]);
     };
     Element* result = reinterpret_cast<Element*>(out.data()) + begin;
     if (addends.size() == 2) {

@@ -1,0 +1,82 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <new>
+
+#include "backends/local/local.hpp"
+#include "backends/mpi/mpi.hpp"
+#include "backends/transport/mishaps.hpp"
+#include "backends/transport/ranks.hpp"
+#include "base/error.hpp"
+
+// Started plainly, this program tests the local transport. Started by mpirun, it is one rank: of the same
+// tests, or of the mishap that its argument names.
+
+namespace {
+
+thread_local int64_t allocations = 0;
+lockstep::Transport* launched_transport = nullptr;
+
+int report_error(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& caught) {
+    fmt::print(stderr, "error: {}\n", caught.what());
+    return dynamic_cast<const lockstep::InputError*>(&caught) ? 2 : 1;
+  }
+}
+
+}  // namespace
+
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void* operator new(size_t bytes) {
+  if (void* memory = operator new(bytes, std::nothrow)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace lockstep::testing {
+
+int64_t allocations_by_this_thread() { return allocations; }
+
+void on_every_rank(const std::function<void(Transport&)>& test, size_t most_ranks) {
+  if (launched_transport) {
+    test(*launched_transport);
+    return;
+  }
+  const std::vector<std::vector<int64_t>> layouts{
+      {0}, {0, 0}, {0, 0, 0}, {0, 0, 0, 1, 1}, {4, 2, 9, 2, 4, 9}};
+  for (const std::vector<int64_t>& nodes : layouts) {
+    if (nodes.size() > most_ranks) continue;
+    run_local_ranks_on(nodes, [&](Transport& transport) {
+      SCOPED_TRACE(fmt::format("rank {} of {}", transport.rank(), transport.ranks()));
+      test(transport);
+    });
+  }
+}
+
+}  // namespace lockstep::testing
+
+int main(int count, char** words) {
+  using lockstep::mpi::Process;
+  using lockstep::mpi::run_rank;
+  testing::InitGoogleTest(&count, words);
+  if (!lockstep::mpi::started_by_launcher()) return RUN_ALL_TESTS();
+  if (count > 1) {
+    const double patience_seconds = count > 2 ? std::atof(words[2]) : 600;
+    return run_rank(
+        [&](const Process& process) { lockstep::testing::stage_mishap(words[1], process.transport); },
+        report_error, patience_seconds);
+  }
+  return run_rank(
+      [](const Process& process) {
+        fmt::print("{} ranks share these cores\n", process.ranks_sharing_cores);
+        launched_transport = &process.transport;
+        if (RUN_ALL_TESTS() != 0) lockstep::fail("tests failed on rank {}", process.transport.rank());
+      },
+      report_error);
+}
