@@ -33,9 +33,7 @@ function(lockstep_test folder)
   add_executable(${name}_test ${sources})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock_main)
-  if(NOT LOCKSTEP_SANITIZE)
-    # Test bodies are mostly assertion macros, which take far longer to optimise than to run.
-    target_compile_options(${name}_test PRIVATE -O0)
-  endif()
+  # Test bodies are mostly assertion macros, which take far longer to optimise than to run.
+  target_compile_options(${name}_test PRIVATE -O0)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 endfunction()

@@ -27,6 +27,11 @@ lockstep_library(train/report PUBLIC lockstep_base PRIVATE ${json})
 lockstep_library(train PUBLIC lockstep_settings lockstep_report lockstep_checkpoint lockstep_data
                               lockstep_cpu lockstep_local lockstep_mpi PRIVATE OpenMP::OpenMP_CXX ${json})
 
+if(LOCKSTEP_SANITIZE)
+  target_compile_options(lockstep_cpu PRIVATE -O1)
+  target_compile_options(lockstep_reference PRIVATE -O1)
+endif()
+
 # Highway compiles each of these files once per instruction set, by having it include itself.
 lockstep_sources(vector_sources backends/cpu/vector)
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

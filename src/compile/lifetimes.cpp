@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-constexpr Placement sharded = Placement::split(Dim::element);
+constexpr Placement in_shards = Placement::split(Dim::element);
 
 /// The uses of a bucket that have equal `key`s share a window. So do uses with no other bucket's between
 /// them, if `join_neighbours`.
@@ -68,7 +68,7 @@ void WeightLifetimes::gather(Window& window) {
   window.buffer =
       builder_.transient("gathered " + bucket.name, Content::weights, bucket.elements * size_of(dtype));
   BlockDraft draft{Stream::communication};
-  draft.add(ops::Reshard{{}, builder_.axis(zero_.shards), sharded, Placement::replicated()},
+  draft.add(ops::Reshard{{}, builder_.axis(zero_.shards), in_shards, Placement::replicated()},
             {flat_view(program.state[window.bucket].weights, dtype, {0, bucket.owned.size()})},
             {flat_view(window.buffer, dtype, {0, bucket.elements})}, {});
   routine_.calls.push_back(builder_.call(draft, "gather " + bucket.name));
@@ -83,7 +83,7 @@ void gather_resident_weights(ProgramBuilder& builder, Routine& routine, const Ze
   const Program& program = builder.program();
   for (size_t index = 0; const Bucket& bucket : program.parameters.buckets()) {
     BlockDraft draft{Stream::communication};
-    draft.add(ops::Reshard{{}, builder.axis(zero.shards), sharded, Placement::replicated()}, {}, {},
+    draft.add(ops::Reshard{{}, builder.axis(zero.shards), in_shards, Placement::replicated()}, {}, {},
               {flat_view(program.state[index++].weights, program.parameters.dtype(), {0, bucket.elements})});
     routine.calls.push_back(builder.call(draft, "gather " + bucket.name));
   }
@@ -148,7 +148,7 @@ void GradientLifetimes::reduce(const Window& window) {
   reduced_before_.insert(window.bucket);
   BlockDraft draft{Stream::communication};
   if (zero_.stage > 0) {
-    draft.add(ops::Reshard{{}, builder_.axis(zero_.shards), Placement::partial(), sharded}, {},
+    draft.add(ops::Reshard{{}, builder_.axis(zero_.shards), Placement::partial(), in_shards}, {},
               zero_.stage >= 2 && is_first ? std::vector{owned_sum(window.bucket)} : std::vector<View>{},
               {flat_view(window.buffer, dtype_, {0, bucket.elements})});
   }

@@ -47,6 +47,15 @@ TEST_F(UnderMpirun, ProcessesContinueWhatThreadsBeganOnTheSameBitsAndOnlyOneRepo
   EXPECT_EQ(mpirun({eval, eval}).out, result_of(eval));
 }
 
+TEST_F(UnderMpirun, CollectivesAreMeasuredOnProcessesAsOnThreads) {
+  const Words bench{"bench", "collectives", "all-reduce", "--max-bytes", "64", "--json"};
+  for (const std::string& out : {mpirun({bench, bench}).out, result_of(bench)}) {
+    EXPECT_THAT(parse_json(out, "the output").dump(), says("bus"));
+  }
+  EXPECT_THAT(result_of({"inspect", "collective", "all-reduce", "--algorithm", "ring", "--ranks", "3"}),
+              says("step 4"));
+}
+
 TEST_F(UnderMpirun, ALayoutThatDoesNotFitTheLauncherIsRefusedOnce) {
   expect_one_message(mpirun(std::vector(3, training({"parallel.dp=2"}))), 2, "the launcher started 3");
   expect_one_message(mpirun(std::vector(3, training({"parallel.zero_group=2"}))), 2, "zero_group = 2");

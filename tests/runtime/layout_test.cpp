@@ -144,11 +144,11 @@ TEST(Zero, SendsWhatThePaperSays) {
   const auto gathered_once = static_cast<double>(program.parameters.buckets().front().elements +
                                                  program.parameters.buckets().back().elements);
   const double stage_3 = 3 * p - gathered_once;
-  const auto expect_elements = [&](Zero zero, int64_t micro_batches, double elements) {
-    const Trained trained = train_twice(n, [&](Job& job) { job.zero = zero; }, model, n * micro_batches);
+  const auto expect_elements = [&](Zero zero, int64_t passes, double elements) {
+    const Trained trained = train_twice(n, [&](Job& job) { job.zero = zero; }, model, n * passes);
     EXPECT_NEAR(static_cast<double>(trained.sent_bytes), 4 * elements,
                 100)  // The loss and the norm are the rest.
-        << "stage " << zero.stage << ", " << micro_batches << " micro-batches";
+        << "stage " << zero.stage << ", " << passes << " micro-batches";
   };
   constexpr double others = (n - 1.0) / n;
   for (const int stage : {0, 1, 2}) expect_elements({stage}, 1, 2 * p * others);
