@@ -97,6 +97,13 @@ class CommandLine {
     if (failure != 0) exit_code_ = static_cast<ExitCode>(failure);
   }
 
+  /// Runs a command that has one rank, once, however many processes a launcher started.
+  void on_leader(const std::function<void()>& command) {
+    on_ranks([&](const Launcher& launcher, Console&) {
+      if (launcher.leads()) command();
+    });
+  }
+
   static CLI::App* add_command(CLI::App& parent, const std::string& name, const std::string& summary,
                                const std::string& footer) {
     return parent.add_subcommand(name, summary)->footer(footer);
@@ -162,7 +169,7 @@ class CommandLine {
       }
       request_.model = model_;
       request_.byte_tokenizer = !tokenizer_.empty();
-      generate_command(request_, console_);
+      on_leader([&] { generate_command(request_, console_); });
     });
   }
 
@@ -176,8 +183,10 @@ class CommandLine {
     command->add_option("--dtype", dtype_, "fp32 keeps every bit; bf16 halves the size")
         ->capture_default_str()
         ->transform(CLI::IsMember({"fp32", "bf16"}, CLI::ignore_case));
-    command->callback(
-        [this] { export_command(model_, out_dir_, dtype_ == "bf16" ? DType::bf16 : DType::fp32, console_); });
+    command->callback([this] {
+      on_leader(
+          [&] { export_command(model_, out_dir_, dtype_ == "bf16" ? DType::bf16 : DType::fp32, console_); });
+    });
   }
 
   CLI::App& add_inspect() {

@@ -155,7 +155,7 @@ void GradientLifetimes::reduce(const Window& window) {
   if (is_first && is_last) sum_replicas(window.bucket, draft);
   routine_.calls.push_back(builder_.call(draft, "reduce " + bucket.name));
   if (zero_.stage < 2) return;
-  // The window before has had a whole layer's time to arrive, so at most two are ever whole.
+  // The window before has had a whole layer's time to arrive, and its memory can go to the next.
   land();
   travelling_ = {window, !is_first, is_last};
 }

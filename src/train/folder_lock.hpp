@@ -10,7 +10,8 @@ class FolderLock {
   /// Creates the folder if need be. Refuses if another trainer holds it.
   explicit FolderLock(const Path& run_dir);
 
-  /// Equal on two machines if they see one folder that has been locked, and not two of the same name.
+  // Another machine reads the new mark only if it sees this very folder, and not a copy.
+  std::string leave_new_mark() const;
   static std::string mark_of(const Path& run_dir);
 
  private:

@@ -49,7 +49,8 @@ void Launcher::require_agreement(const std::map<std::string, std::string>& facts
     if (theirs == ours) continue;
     refuse(
         "the ranks were started with different settings or files: rank 0 has {}, and rank {} has {}. Give "
-        "every rank the same command, the same files and the same build of Lockstep.",
+        "every rank the same command, the same files and the same build of Lockstep, on the same kind of "
+        "processor.",
         theirs.empty() ? "nothing" : theirs, process_->transport.rank(), ours.empty() ? "nothing" : ours);
   }
   // No rank goes on to act on settings that another is refusing.

@@ -50,7 +50,11 @@ double Platform::for_all_ranks(double rate) const {
 
 std::string Platform::describe() const {
   return fmt::format("{} x {}, {}, {}", counted(mesh.ranks(), "rank"), counted(threads, "thread"),
-                     name_of(dtype), device == "cpu" ? fmt::format("cpu ({})", cpu::describe()) : device);
+                     name_of(dtype), describe_device());
+}
+
+std::string Platform::describe_device() const {
+  return device == "cpu" ? fmt::format("cpu ({})", cpu::describe()) : device;
 }
 
 Platform choose_platform(const Settings& settings, const Launcher& launcher,

@@ -28,6 +28,9 @@ struct Platform {
   double for_all_ranks(double rate) const;
   /// "2 ranks x 4 threads, bf16, cpu (...)"
   std::string describe() const;
+  /// The device, with its instruction set and libraries. Ranks that differ in it would round differently,
+  /// and their copies of the weights would drift apart.
+  std::string describe_device() const;
 };
 
 /// `precision_so_far` is that of the run being continued, which "auto" keeps.

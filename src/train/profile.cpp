@@ -75,7 +75,7 @@ class Profiler {
       for (const Timing& timing : step())
         kernel_s_[timing.instruction->signature].back() += timing.end_s - timing.start_s;
       ++steps;
-    } while (rank_.largest_of_all(steady_seconds() - start_s < round_s ? 1 : 0) > 0);
+    } while (rank_.on_any_rank(steady_seconds() - start_s < round_s));
     for (std::vector<double>& times : kernel_s_) times.back() /= steps;
     return (steady_seconds() - start_s) / steps;
   }

@@ -26,11 +26,17 @@ Rank::Rank(const Job& job, const Platform& platform, Transport& transport, Execu
       executor_(program_, *device_, transport, clock),
       ballots_(static_cast<size_t>(transport.ranks())) {}
 
+bool Rank::on_any_rank(bool holds) {
+  int64_t count = holds ? 1 : 0;
+  everyone_->all_reduce(DType::int64, std::as_writable_bytes(std::span(&count, 1)));
+  return count > 0;
+}
+
 int64_t Rank::largest_of_all(int64_t value) {
   std::ranges::fill(ballots_, 0);
-  ballots_[static_cast<size_t>(index())] = static_cast<double>(value);
-  everyone_->all_reduce(DType::fp64, std::as_writable_bytes(std::span(ballots_)));
-  return static_cast<int64_t>(std::ranges::max(ballots_));
+  ballots_[static_cast<size_t>(index())] = value;
+  everyone_->reduce(DType::int64, std::as_writable_bytes(std::span(ballots_)), 0);
+  return std::ranges::max(ballots_);
 }
 
 }  // namespace lockstep

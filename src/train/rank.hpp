@@ -30,6 +30,8 @@ class Rank {
   // Every rank calls these together, between routines.
   Communicator& everyone() { return *everyone_; }
   void barrier() { everyone_->barrier(); }
+  bool on_any_rank(bool holds);
+  /// Only the leader learns it; the others get their own value back.
   int64_t largest_of_all(int64_t value);
 
  private:
@@ -39,7 +41,7 @@ class Rank {
   SubAxis data_axis_;
   std::unique_ptr<Device> device_;
   Executor executor_;
-  std::vector<double> ballots_;
+  std::vector<int64_t> ballots_;
 };
 
 }  // namespace lockstep

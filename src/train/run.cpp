@@ -58,9 +58,10 @@ Run::Run(Settings run_settings, const Launcher& launcher, Log& log) : settings(s
 
   std::map<std::string, std::string> facts = start.facts();
   facts.insert(recipe_.begin(), recipe_.end());
+  facts["the device"] = platform.describe_device();
   facts["data.validation"] = validation_corpus_ ? validation_corpus_->describe() : "none";
   launcher.require_agreement(facts);
-  claim_folder(launcher, log);
+  if (steps_done() < last_step()) claim_folder(launcher, log);
 }
 
 void Run::check_model(Log& log) const {
@@ -145,7 +146,7 @@ void Run::claim_folder(const Launcher& launcher, Log& log) {
     }
     create_folder(unfinished_checkpoint(dir, 0).parent_path());
   }
-  if (const std::string mark = launcher.from_leader(lock_ ? FolderLock::mark_of(dir) : "");
+  if (const std::string mark = launcher.from_leader(lock_ ? lock_->leave_new_mark() : "");
       FolderLock::mark_of(dir) != mark) {
     refuse(
         "output.dir, {}, is not the same folder on every rank. Put it on a file system that all machines "

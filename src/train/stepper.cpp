@@ -83,6 +83,8 @@ Evaluation Stepper::evaluate(const ValidationReader& reader, int64_t sample_limi
 
 void Stepper::throw_read_error() {
   if (read_error_) std::rethrow_exception(read_error_);
+  // The rank with the error never comes: it ends this wait, once it is sure to be the one that reports.
+  rank_.barrier();
   throw PeerFailure();
 }
 

@@ -52,7 +52,7 @@ class Stepper {
 
   /// A bad token deep in a large file is found only when one rank reads it. That rank goes on with padding,
   /// so that all can ask this together, and save their work before they throw.
-  bool any_read_failed() { return rank_.largest_of_all(read_error_ ? 1 : 0) > 0; }
+  bool any_read_failed() { return rank_.on_any_rank(read_error_ != nullptr); }
   [[noreturn]] void throw_read_error();
 
  private:

@@ -63,7 +63,7 @@ class Trainer {
       }
       if (unreadable) save_and_throw_read_error(step);
       const bool done = step == run_.last_step();
-      const bool interrupted = !done && rank_.largest_of_all(stop ? 1 : 0) > 0;
+      const bool interrupted = !done && rank_.on_any_rank(stop);
       if (done || interrupted || is_multiple(step, settings.checkpoint.every) ||
           is_multiple(step, settings.checkpoint.keep_every)) {
         save(step);

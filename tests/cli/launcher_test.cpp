@@ -1,3 +1,6 @@
+#include <csignal>
+#include <thread>
+
 #include "cli/user.hpp"
 
 namespace lockstep::testing {
@@ -10,7 +13,9 @@ class UnderMpirun : public User {
   }
 
   /// Starts a rank for each command.
-  Outcome mpirun(const std::vector<Words>& commands) const {
+  Outcome mpirun(const std::vector<Words>& commands) const { return start(commands).wait(); }
+
+  Process start(const std::vector<Words>& commands) const {
     Words words{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", LOCKSTEP_MPIRUN, "--quiet",
                 "--oversubscribe"};
     for (const Words& command : commands) {
@@ -19,7 +24,7 @@ class UnderMpirun : public User {
       words.emplace_back(":");
     }
     words.pop_back();
-    return Process(folder.path(), words, {}, "env").wait();
+    return Process(folder.path(), words, {}, "env");
   }
 
   static Words training(Words sets = {}) {
@@ -54,6 +59,23 @@ TEST_F(UnderMpirun, CollectivesAreMeasuredOnProcessesAsOnThreads) {
   }
   EXPECT_THAT(result_of({"inspect", "collective", "all-reduce", "--algorithm", "ring", "--ranks", "3"}),
               says("step 4"));
+}
+
+TEST_F(UnderMpirun, Sigusr1SavesTheRunAndExits75) {
+  Process launcher = start(std::vector(2, training({"train.steps=10_000_000", "parallel.zero=3"})));
+  while (launcher.is_running() && !std::filesystem::exists(folder / "runs/run/metrics.jsonl")) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  launcher.send(SIGUSR1);
+  EXPECT_THAT(launcher.wait(), exits_with(75, "the same command continues"));
+  EXPECT_TRUE(
+      std::filesystem::exists(folder / fmt::format("runs/run/checkpoints/step-{:08}", metrics().size())));
+}
+
+TEST_F(UnderMpirun, ACopyOfTheRunsFolderDoesNotPassForIt) {
+  result_of(training({"train.stop_at=1"}));
+  std::filesystem::copy(folder / "runs/run", folder / "copy", std::filesystem::copy_options::recursive);
+  expect_one_message(mpirun({training(), training({"output.dir=copy"})}), 2, "not the same folder");
 }
 
 TEST_F(UnderMpirun, ALayoutThatDoesNotFitTheLauncherIsRefusedOnce) {

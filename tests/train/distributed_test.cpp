@@ -36,11 +36,11 @@ TEST(ExactMode, LearnsWhatOrdinarySumsDo) {
 
 TEST(ExactMode, ReportsOverflowAndSavesNothingOfIt) {
   const Workshop shop;
-  const Sets huge{"train.exact=true", "model.config.initializer_range=1e8", "parallel.dp=2",
-                  "parallel.zero=2", "checkpoint.every=1"};
+  const Sets huge{"train.exact=true", "optimizer.name=sgd", "optimizer.clip=0",
+                  "optimizer.lr=1e4", "parallel.dp=2",      "parallel.zero=2"};
   EXPECT_THAT([&] { shop.train("run", huge); },
-              ::testing::ThrowsMessage<RunError>(::testing::HasSubstr("overflow in exact mode: at step 1")));
-  EXPECT_FALSE(std::filesystem::exists(shop.folder / "run/checkpoints/step-00000001"));
+              ::testing::ThrowsMessage<RunError>(::testing::HasSubstr("overflow in exact mode")));
+  EXPECT_TRUE(std::filesystem::is_empty(shop.folder / "run/checkpoints"));
 }
 
 TEST(Bf16GradientsAndMoments, SaveMemoryAndStayCloseAndContinueOnTheSameBits) {

@@ -88,8 +88,8 @@ TEST(Training, RefusesWhatCannotFitBeforeItMakesAFolder) {
 
 TEST(Training, StopsWhenItDivergesAndKeepsACheckpointThatStillWorks) {
   const Workshop shop;
-  const Sets wild = plain_sgd + Sets{"optimizer.lr=1e4", "train.steps=40", "checkpoint.every=1",
-                                     "checkpoint.keep=1", "parallel.dp=2"};
+  const Sets wild = plain_sgd + Sets{"optimizer.lr=30",    "optimizer.schedule=constant", "train.steps=200",
+                                     "checkpoint.every=1", "checkpoint.keep=1",           "parallel.dp=2"};
   EXPECT_THAT([&] { shop.train("run", wild); }, ::testing::ThrowsMessage<RunError>(HasSubstr("diverged")));
   RecordingLog log;
   const Settings settings = shop.settings("run", {shop.set_path("data.validation", "train.txt")});
@@ -108,7 +108,7 @@ TEST(Training, SavesItsWorkWhenOneRankMeetsABadTokenDeepInALargeFile) {
       shop.folder.write("large.npy", start + std::string(size_t{2} * 100'007, '\0') + "\xff\xff");
   std::filesystem::resize_file(file, 128 + 2 * tokens);
   const Sets run{shop.set_path("data.train", "large.npy"), "data.shuffle=false", "data.skip_steps=[[2, 756]]",
-                 "parallel.dp=2"};
+                 "parallel.dp=6"};
   EXPECT_THAT([&] { shop.train("run", run); }, is_refused_with("large.npy", "65535"));
   EXPECT_THAT(shop.metric("run", "step"), ElementsAre(1, 2));
   EXPECT_TRUE(std::filesystem::exists(shop.folder / "run/checkpoints/step-00000002"));

@@ -100,11 +100,10 @@ int run_rank(const std::function<void(const Process&)>& rank_main, const Report&
              double patience_seconds) {
   const std::optional<Launch> launch = launch_of_this_process();
   if (launch && !launch->connected) {
-    return refuse_launch(
-        fmt::format("srun started {} tasks without PMIx, so they cannot find each other. Use "
-                    "srun --mpi=pmix, or mpirun.",
-                    launch->ranks),
-        report);
+    return refuse_launch(fmt::format("srun started {} tasks without PMIx, so they cannot find each other. "
+                                     "Use srun --mpi=pmix --kill-on-bad-exit, or mpirun.",
+                                     launch->ranks),
+                         report);
   }
   int threading = 0;
   int rank = 0;
@@ -114,11 +113,10 @@ int run_rank(const std::function<void(const Process&)>& rank_main, const Report&
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (launch && launch->ranks != ranks) {
     MPI_Finalize();
-    return refuse_launch(
-        fmt::format("the launcher started {} ranks, but MPI finds {}. Use the mpirun of the MPI "
-                    "that lockstep was built with.",
-                    launch->ranks, ranks),
-        report);
+    return refuse_launch(fmt::format("the launcher started {} ranks, but MPI finds {}. Use the mpirun of the "
+                                     "MPI that lockstep was built with.",
+                                     launch->ranks, ranks),
+                         report);
   }
 
   Session session(rank, ranks, patience_seconds);
