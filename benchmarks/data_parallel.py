@@ -98,11 +98,15 @@ def overlap(options: argparse.Namespace) -> None:
             f"compute waits {exposed_s:.2f} s, of which {unavoidable_s:.2f} s cannot be hidden",
             flush=True,
         )
-    print(f"overlap hides {median(shares):.0%} of what can be hidden ({min(shares):.0%} to {max(shares):.0%})")
+    print(
+        f"overlap hides {median(shares):.0%} of what can be hidden ({min(shares):.0%} to {max(shares):.0%})"
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("measurement", choices=["exact", "overlap"])
     parser.add_argument("--binary", type=Path, default=ROOT / "build/lockstep")
     parser.add_argument("--zero", type=int, default=0)

@@ -58,7 +58,7 @@ bool has_checkpoints_name(const Path& path) {
 }
 
 void require_same_architecture(const Path& config, std::string_view new_config) {
-  const Model model = read_model(new_config, hub_file::config);
+  const Model model = read_model(new_config, "the export");
   const Model earlier = read_model(read_file(config, json_file_limit_bytes), config.string());
   if (const auto difference = first_difference(earlier, model)) {
     refuse(

@@ -35,6 +35,7 @@ BlockUse ProgramBuilder::add_block(const BlockDraft& draft, std::string label) {
   Block block{draft.stream, {}, std::vector<bool>(draft.releases.size(), true)};
   // The temporaries' lifetimes, then those of the instructions' workspaces.
   std::vector<Lifetime> scratch;
+  scratch.reserve(draft.temporaries.size() + draft.steps.size());
   for (const int64_t bytes : draft.temporaries) scratch.push_back({bytes});
   for (int64_t time = 0; const auto& [op, views] : draft.steps) {
     const Range now{time, time + 1};

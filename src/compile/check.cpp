@@ -93,7 +93,7 @@ class MemoryReplay {
     const Instruction& instruction = *touch.instruction;
     const Signature& signature = program_.signatures[instruction.signature];
     for (const Side side : {Side::inputs, Side::updates, Side::outputs}) {
-      const bool reads = side != Side::outputs && !signature.op.as<ops::Clear>();
+      const bool reads = side != Side::outputs && signature.op.as<ops::Clear>() == nullptr;
       for (size_t i = 0; const TensorLayout& layout : signature.operands.on(side)) {
         const int64_t elements = (layout.rows() - 1) * layout.row_stride + layout.columns();
         access(touch, clock, instruction.operands.on(side)[i++], elements * size_of(layout.dtype), reads,

@@ -186,6 +186,7 @@ void GradientLifetimes::land() {
 std::vector<View> GradientLifetimes::finish() {
   land();
   std::vector<View> sums;
+  sums.reserve(last_use_end_.size());
   for (const auto& [bucket, end] : last_use_end_) sums.push_back(owned_sum(bucket));
   return sums;
 }

@@ -173,6 +173,7 @@ Routine lower_setup(const Graph& graph, const GraphBlocks& blocks, ProgramBuilde
   for (const Segment& segment : blocks.segments) {
     if (segment.phase != Phase::setup) continue;
     std::vector<BufferId> buffers;
+    buffers.reserve(segment.use.symbols.size());
     for (const size_t number : segment.use.symbols) {
       buffers.push_back(state_buffer(graph.values[blocks.symbols[number].index], builder));
     }

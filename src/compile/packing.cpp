@@ -26,9 +26,9 @@ class OffsetHeap {
 
   void give_back(Range hole) {
     if (const auto after = by_offset_.find(hole.end); after != by_offset_.end()) hole.end = remove(after).end;
-    if (auto before = by_offset_.lower_bound(hole.begin);
-        before != by_offset_.begin() && (--before)->second == hole.begin) {
-      hole.begin = remove(before).begin;
+    if (const auto next = by_offset_.lower_bound(hole.begin);
+        next != by_offset_.begin() && std::prev(next)->second == hole.begin) {
+      hole.begin = remove(std::prev(next)).begin;
     }
     if (hole.end == top_) {
       top_ = hole.begin;

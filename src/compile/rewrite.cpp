@@ -121,7 +121,7 @@ ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t micro_batc
   Graph& graph = sharded.graph;
   const bool exact = dtype == DType::fixed64;
   const auto add_like = [&](ValueId like, Value value) {
-    sharded.distributions.push_back(Distribution(sharded.distributions[like]));
+    sharded.distributions.push_back(sharded.distributions[like]);
     return graph.add_value(std::move(value));
   };
   std::map<ValueId, TensorType> term_types;

@@ -38,6 +38,7 @@ class PlacementFlow {
     Operands<ValueId>& operands = node.operands;
     for (size_t axis = 0; axis < axes_ && node.phase != Phase::setup; ++axis) {
       std::vector<Placement> arriving;
+      arriving.reserve(operands.inputs.size());
       for (const ValueId input : operands.inputs) arriving.push_back(placements_of(input)[axis]);
       const Placements rule = node.op.place(types, arriving);
       for (size_t i = 0; i < arriving.size(); ++i) {
@@ -64,7 +65,7 @@ class PlacementFlow {
     if (is_new) {
       Graph& graph = result_.graph;
       entry->second = graph.add_value({"", graph.values[source].type});
-      result_.distributions.push_back(Distribution(result_.distributions[source]));
+      result_.distributions.push_back(result_.distributions[source]);
       placements_of(entry->second)[change.axis] = change.to;
       graph.nodes.push_back({change, {{source}, {entry->second}}, reader.section, reader.phase});
     }

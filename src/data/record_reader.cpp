@@ -22,8 +22,8 @@ constexpr std::string_view json_spaces = " \t\r\n";
 bool is_literal_or_number(std::string_view token) {
   if (token == "true" || token == "false" || token == "null") return true;
   double number = 0;
-  const char* end = token.data() + token.size();
-  return !token.empty() && std::from_chars(token.data(), end, number).ptr == end;
+  const char* end = std::to_address(token.end());
+  return !token.empty() && std::from_chars(std::to_address(token.begin()), end, number).ptr == end;
 }
 
 }  // namespace

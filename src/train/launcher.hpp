@@ -20,7 +20,7 @@ class Launcher {
   /// Empty for threads, of which there can be any number.
   std::optional<int64_t> fixed_ranks() const;
   /// Whether this process has rank 0.
-  bool leads() const { return !process_ || process_->transport.rank() == 0; }
+  bool leads() const { return process_ == nullptr || process_->transport.rank() == 0; }
   // Of a run with `ranks` in all.
   int64_t ranks_on_this_machine(int64_t ranks) const;
   int64_t ranks_sharing_cores(int64_t ranks) const {

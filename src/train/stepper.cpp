@@ -65,8 +65,7 @@ StepResult Stepper::step_result() {
   const auto refused =
       exact_ ? read<ops::RefusedTerms>(train_routine, refused_terms_port) : ops::RefusedTerms{};
   return {static_cast<double>(read_loss_sum(train_routine)) / targets,
-          std::sqrt(read<double>(train_routine, squared_norm_port)) / targets,
-          refused.too_large > 0 && refused.not_finite == 0};
+          std::sqrt(read<double>(train_routine, squared_norm_port)) / targets, refused.too_large > 0};
 }
 
 Evaluation Stepper::evaluate(const ValidationReader& reader, int64_t sample_limit) {

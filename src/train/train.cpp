@@ -131,8 +131,9 @@ class Trainer {
   }
 
   void require_finite(std::string_view what, double value, int64_t step) const {
-    if (!std::isfinite(value))
-      fail("the run has diverged: the {} of step {} is not finite. {}", what, step, way_back());
+    if (std::isfinite(value)) return;
+    fail("the run has diverged: the {} of step {} is not finite{}. {}", what, step,
+         run_.settings.train.exact ? ", or overflows exact mode's sums" : "", way_back());
   }
 
   std::string way_back() const {

@@ -84,7 +84,7 @@ TEST(Check, RejectsRanksThatEnterTwoGroupsInOppositeOrders) {
   const Itinerary replicas_first{shards_first[1], shards_first[0]};
   const Itinerary shards_only{shards_first[0]};
   const Itinerary none;
-  const auto check = [&](std::vector<const Itinerary*> by_rank) {
+  const auto check = [&](const std::vector<const Itinerary*>& by_rank) {
     return [=] { check_collective_order(program, by_rank); };
   };
   EXPECT_THAT(check({&shards_first, &replicas_first, &replicas_first, &shards_first}),

@@ -88,7 +88,7 @@ TEST(Compile, SizesAModelFarLargerThanTheMachine) {
   // A layer keeps two inputs and two outputs of norms, q, k, v, attention's output, gate, up and their
   // product.
   const int64_t kept =
-      2 * 8192 * m.layers * (4 * m.hidden + 2 * (m.heads + m.kv_heads) * m.head_dim + 3 * m.ffn);
+      m.layers * 2 * 8192 * (4 * m.hidden + 2 * (m.heads + m.kv_heads) * m.head_dim + 3 * m.ffn);
   const int64_t activations = program.arena_bytes - 18 * parameters;
   EXPECT_GT(activations, kept);
   EXPECT_LT(activations, kept + kept / 50);

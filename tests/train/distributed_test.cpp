@@ -36,8 +36,7 @@ TEST(ExactMode, LearnsWhatOrdinarySumsDo) {
 
 TEST(ExactMode, ReportsOverflowAndSavesNothingOfIt) {
   const Workshop shop;
-  const Sets huge{"train.exact=true", "optimizer.name=sgd", "optimizer.clip=0",
-                  "optimizer.lr=1e4", "parallel.dp=2",      "parallel.zero=2"};
+  const Sets huge{"train.exact=true", "optimizer.lr=150", "parallel.dp=2", "parallel.zero=2"};
   EXPECT_THAT([&] { shop.train("run", huge); },
               ::testing::ThrowsMessage<RunError>(::testing::HasSubstr("overflow in exact mode")));
   EXPECT_TRUE(std::filesystem::is_empty(shop.folder / "run/checkpoints"));

@@ -57,6 +57,7 @@ void Linear::differentiate(Backward& backward) const {
   backward.contribute(backward.input(0), backward.emit(LinearInputGrad{{}, count}, dys_and_weights)[0]);
 
   std::vector<ValueId> sums;
+  sums.reserve(2 * count);
   for (size_t i = 0; i < (biased ? 2 : 1) * count; ++i)
     sums.push_back(backward.gradient_sum(backward.input(1 + i)));
   backward.emit(LinearWeightGrad{{}, count, biased}, x_and_dys, sums);
