@@ -16,7 +16,12 @@ class UnderMpirun : public User {
   Outcome mpirun(const std::vector<Words>& commands) const { return start(commands).wait(); }
 
   Process start(const std::vector<Words>& commands) const {
-    Words words{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", LOCKSTEP_MPIRUN, "--quiet",
+    // Open MPI leaks, in plug-ins that it unloads before a suppression could name them.
+    Words words{"ASAN_OPTIONS=detect_leaks=0",
+                "OMPI_ALLOW_RUN_AS_ROOT=1",
+                "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+                LOCKSTEP_MPIRUN,
+                "--quiet",
                 "--oversubscribe"};
     for (const Words& command : commands) {
       words.insert(words.end(), {"-n", "1", LOCKSTEP_BINARY});

@@ -18,7 +18,9 @@ data = {train = "numbers.txt", tokenizer = "bytes", seq_len = 32}
 train = {steps = 6, global_batch = 4, exact = true, precision = "bf16", threads = 1}
 END
 
-"$source_dir/scripts/two_hosts.sh" "$lockstep" train run.toml --set output.dir=two --set parallel.zero=3
+# Open MPI leaks.
+ASAN_OPTIONS=detect_leaks=0 "$source_dir/scripts/two_hosts.sh" \
+  "$lockstep" train run.toml --set output.dir=two --set parallel.zero=3
 "$lockstep" train run.toml --set output.dir=one
 for run in one two; do
   "$lockstep" export $run $run-model
