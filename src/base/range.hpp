@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 namespace lockstep {
 
@@ -29,6 +30,15 @@ constexpr Range part_of(Range whole, int64_t parts, int64_t index) {
     return whole.begin + i * (whole.size() / parts) + std::min(i, whole.size() % parts);
   };
   return {start(index), start(index + 1)};
+}
+
+/// Some indices of one dimension, in the order in which they are stored.
+using Indices = std::vector<Range>;
+
+inline int64_t count_of(const Indices& indices) {
+  int64_t count = 0;
+  for (const Range& range : indices) count += range.size();
+  return count;
 }
 
 }  // namespace lockstep

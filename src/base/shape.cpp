@@ -10,6 +10,8 @@ std::string_view name_of(Dim dim) {
   switch (dim) {
     case Dim::batch: return "batch";
     case Dim::seq: return "seq";
+    case Dim::row: return "row";
+    case Dim::choice: return "choice";
     case Dim::position: return "position";
     case Dim::hidden: return "hidden";
     case Dim::kv_heads: return "kv_heads";
@@ -17,6 +19,9 @@ std::string_view name_of(Dim dim) {
     case Dim::head_dim: return "head_dim";
     case Dim::ffn: return "ffn";
     case Dim::vocab: return "vocab";
+    case Dim::candidate: return "candidate";
+    case Dim::expert: return "expert";
+    case Dim::part: return "part";
     case Dim::element: return "element";
   }
   LOCKSTEP_UNREACHABLE("unknown dimension");
@@ -70,7 +75,7 @@ Shape Shape::followed_by(const Shape& inner) const {
 Shape Shape::tokens() const {
   Shape result;
   for (const Extent& extent : extents_) {
-    if (extent.dim != Dim::batch && extent.dim != Dim::seq && extent.dim != Dim::position) break;
+    if (!counts_tokens(extent.dim)) break;
     result.append(extent);
   }
   return result;

@@ -14,6 +14,8 @@ namespace lockstep {
 enum class Dim : uint8_t {
   batch,
   seq,
+  row,       ///< batch and seq as one run of tokens, of which a rank or a kernel has some.
+  choice,    ///< The experts that a token goes to. Each choice is a row of its own.
   position,  ///< Rows of a table with one per position: the rotary table, the key-value cache.
   hidden,
   kv_heads,
@@ -21,10 +23,14 @@ enum class Dim : uint8_t {
   head_dim,
   ffn,
   vocab,
-  element,  ///< Flat storage, such as a bucket of parameters.
+  candidate,  ///< The experts as a router scores them, which every rank does for all.
+  expert,     ///< The experts as ranks hold their weights.
+  part,       ///< Projections that are stored as one parameter.
+  element,    ///< Flat storage, such as a bucket of parameters.
 };
 
 std::string_view name_of(Dim dim);
+constexpr bool counts_tokens(Dim dim) { return dim <= Dim::position; }
 
 struct Extent {
   Dim dim;
@@ -48,7 +54,7 @@ class Shape {
   /// The dimensions that `other` lacks.
   Shape without(const Shape& other) const;
   Shape followed_by(const Shape& inner) const;
-  /// The leading dimensions that count tokens: batch, seq and position.
+  /// The leading dimensions that count tokens.
   Shape tokens() const;
   /// The rest: what each token has.
   Shape features() const { return without(tokens()); }
@@ -69,6 +75,11 @@ struct TensorType {
   Shape shape;
 
   int64_t bytes() const { return shape.elements() * size_of(dtype); }
+  int64_t rows() const { return shape.tokens().elements(); }
+  /// The same features for `count` tokens.
+  TensorType with_rows(int64_t count) const {
+    return {dtype, Shape{{Dim::row, count}}.followed_by(shape.features())};
+  }
   bool operator==(const TensorType&) const = default;
 };
 

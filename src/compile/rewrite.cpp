@@ -101,8 +101,12 @@ Graph materialize_attention(Graph graph) {
   for (Node& node : std::exchange(graph.nodes, {})) {
     if (const auto* attention = node.op.as<ops::Attention>()) {
       const std::vector<ValueId> in = node.operands.inputs;
-      const ValueId p = graph.add_node(ops::Scores{{}, attention->scale}, {in[0], in[1], in[3], in[4]}, {},
-                                       node.section, node.phase)[0];
+      const ops::AttentionRule rule = attention->rule;
+      ValueId p = graph.add_node(ops::Scores{{}, {rule.scale, rule.window}},
+                                 {in[0], in[1], in[3], in[4], in[5]}, {}, node.section, node.phase)[0];
+      if (rule.drops())
+        p = graph.add_node(ops::Dropout{{}, rule.dropout}, {p, in[6], in[4]}, {}, node.section,
+                           node.phase)[0];
       node.op = ops::Mix{};
       node.operands = {{p, in[2]}, {node.operands.outputs[0]}, {}};
     }

@@ -77,12 +77,6 @@ class PlacementFlow {
   std::map<std::tuple<ValueId, size_t, Placement::Kind, Dim>, ValueId> resharded_;
 };
 
-int64_t count_of(const Indices& indices) {
-  int64_t count = 0;
-  for (const Range& range : indices) count += range.size();
-  return count;
-}
-
 /// From the `local`th index to the end of its range.
 Range rest_of_range(const Indices& indices, int64_t local) {
   for (const Range& range : indices) {

@@ -16,9 +16,6 @@ struct Division {
   std::vector<Dim> dims;
 };
 
-/// The global indices of one dimension that a rank holds, in the order in which it stores them.
-using Indices = std::vector<Range>;
-
 /// Where a value is, over the whole mesh.
 struct Distribution {
   Shape logical;

@@ -18,6 +18,7 @@ class Backward {
   const Node& node() const { return *node_; }
   ValueId input(size_t index) const { return node_->operands.inputs[index]; }
   ValueId output(size_t index) const { return node_->operands.outputs[index]; }
+  const TensorType& type_of(ValueId value) const { return graph_.values[value].type; }
   ValueId output_gradient(size_t index);
 
   /// The gradient that has reached an activation so far. The taker must contribute it again, which lets

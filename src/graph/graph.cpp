@@ -9,6 +9,10 @@ namespace {
 
 std::string label_of(const Graph& graph, ValueId id) {
   const Value& value = graph.values[id];
+  if (value.window) {
+    const Range rows = graph.rows_of(id);
+    return fmt::format("{}[{}:{}]", label_of(graph, value.window->whole), rows.begin, rows.end);
+  }
   if (value.name.empty()) return fmt::format("%{}", id);
   return value.role == Role::gradient ? fmt::format("d({})", value.name) : value.name;
 }
@@ -43,6 +47,18 @@ std::vector<ValueId> Graph::add_node(const Op& op, std::vector<ValueId> inputs, 
   }
   nodes.push_back(std::move(node));
   return nodes.back().operands.outputs;
+}
+
+ValueId Graph::add_window(ValueId of, Range rows) {
+  return add_value({.name = "",
+                    .type = values[of].type.with_rows(rows.size()),
+                    .window = RowsOf{whole_of(of), rows_of(of).begin + rows.begin}});
+}
+
+Range Graph::rows_of(ValueId id) const {
+  const Value& value = values[id];
+  const int64_t first = value.window ? value.window->first : 0;
+  return {first, first + value.type.rows()};
 }
 
 Types Graph::types_of(const Node& node) const {
@@ -92,6 +108,7 @@ std::string to_string(const Graph& graph) {
     text += fmt::format("  {}({})", node.op.describe(), labels_of(graph, inputs, false));
     if (!outputs.empty()) text += " -> " + labels_of(graph, outputs, true);
     if (!updates.empty()) text += " updates " + labels_of(graph, updates, false);
+    if (node.loop) text += " while " + label_of(graph, *node.loop);
     text += '\n';
   }
   return text;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,11 +30,18 @@ struct Learning {
   bool decays = false;
 };
 
+struct RowsOf {
+  ValueId whole;  ///< Not itself a window.
+  int64_t first;
+};
+
 struct Value {
   std::string name;  ///< Activations have none. Values of one name and role are the same in every graph.
   TensorType type;
   Role role = Role::activation;
   Learning learning{};
+  /// Set for an activation that has no memory of its own, and is some rows of another value.
+  std::optional<RowsOf> window{};
 };
 
 enum class Phase : uint8_t {
@@ -49,6 +57,8 @@ struct Node {
   Operands<ValueId> operands;
   size_t section = 0;
   Phase phase = Phase::forward;
+  /// Neighbouring nodes with the same ops::Rounds here are a loop, which runs while it has `more`.
+  std::optional<ValueId> loop{};
 };
 
 /// The maths of one micro-batch on one device. Nodes are in an order in which they can run.
@@ -62,6 +72,11 @@ struct Graph {
   /// Appends a node to `section`, and returns its outputs.
   std::vector<ValueId> add_node(const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> updates,
                                 size_t section, Phase phase);
+  /// Some rows of a value, as a value.
+  ValueId add_window(ValueId of, Range rows);
+  /// The value whose memory this one is in.
+  ValueId whole_of(ValueId id) const { return values[id].window ? values[id].window->whole : id; }
+  Range rows_of(ValueId id) const;
   Types types_of(const Node& node) const;
 };
 

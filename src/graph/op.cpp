@@ -33,6 +33,14 @@ Storage Op::storage() const {
   return visit([](const auto& op) { return op.storage(); });
 }
 
+void Op::locate(const Share& share) {
+  std::visit([&](auto& op) { op.locate(share); }, variant_);
+}
+
+Runner Op::runner() const {
+  return visit([]<class Kind>(const Kind&) { return Kind::runner; });
+}
+
 bool Op::cheap_to_repeat() const {
   return visit([]<class Kind>(const Kind&) { return Kind::cheap_to_repeat; });
 }

@@ -6,8 +6,11 @@
 
 #include "graph/ops/activation.hpp"
 #include "graph/ops/attention.hpp"
+#include "graph/ops/dropout.hpp"
 #include "graph/ops/embedding.hpp"
 #include "graph/ops/exact.hpp"
+#include "graph/ops/exchange.hpp"
+#include "graph/ops/experts.hpp"
 #include "graph/ops/head_loss.hpp"
 #include "graph/ops/linear.hpp"
 #include "graph/ops/materialized_attention.hpp"
@@ -15,6 +18,7 @@
 #include "graph/ops/optimizer.hpp"
 #include "graph/ops/reshard.hpp"
 #include "graph/ops/rotary.hpp"
+#include "graph/ops/routing.hpp"
 #include "graph/ops/sum.hpp"
 
 namespace lockstep {
@@ -28,8 +32,12 @@ class Op {
                    ops::RotaryTable, ops::Rotary, ops::Attention, ops::AttentionGrad, ops::CacheWrite,
                    ops::GatedActivation, ops::GatedActivationGrad, ops::HeadLoss, ops::HeadLossGrad,
                    ops::SquaredNorm, ops::Sgd, ops::AdamW, ops::Scores, ops::ScoresGrad, ops::Mix,
-                   ops::MixGrad, ops::AccumulateExactly, ops::SumSquaresExactly, ops::RoundSquares,
-                   ops::Reshard>;
+                   ops::MixGrad, ops::AccumulateExactly, ops::SumSquaresExactly, ops::RoundSquares, ops::Sum,
+                   ops::Dropout, ops::Places, ops::MergeAttention, ops::LogSumExp, ops::PartialLoss,
+                   ops::Route, ops::RouteGrad, ops::BalanceSlopes, ops::CountChoices, ops::SortChoices,
+                   ops::Spread, ops::Collect, ops::CollectGrad, ops::Experts, ops::ExpertsGrad,
+                   ops::ExpertsWeightGrad, ops::GroupedLinear, ops::GroupedInputGrad, ops::GroupedWeightGrad,
+                   ops::RoundExperts, ops::NextRound, ops::Reshard, ops::Exchange, ops::Dispatch>;
 
   template <std::derived_from<OpRules> Kind>
   Op(Kind op) : variant_(std::move(op)) {}
@@ -53,7 +61,9 @@ class Op {
   Cost cost(const Types& types) const;
   void differentiate(Backward& backward) const;
   Placements place(const Types& types, std::span<const Placement> arriving) const;
+  void locate(const Share& share);
   Storage storage() const;
+  Runner runner() const;
   bool cheap_to_repeat() const;
 
   bool operator==(const Op& other) const;

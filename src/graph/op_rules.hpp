@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/range.hpp"
 #include "graph/placement.hpp"
 
 namespace lockstep {
@@ -37,6 +39,26 @@ struct Storage {
   std::vector<Overwrite> overwrites{};
 };
 
+/// Which part of an op's whole work one rank has, for each dimension of its operands.
+struct Share {
+  struct Part {
+    Indices held;
+    int64_t whole;
+  };
+  std::map<Dim, Part> parts;
+
+  int64_t first(Dim dim) const { return parts.at(dim).held.front().begin; }
+  /// A rank's query heads are neighbours: whole groups, or some of one.
+  int64_t first_head() const { return first(Dim::kv_heads) * parts.at(Dim::group).whole + first(Dim::group); }
+};
+
+/// What carries an op out.
+enum class Runner : uint8_t {
+  kernel,
+  transport,
+  expansion,  ///< Other ops, which take its place once it is known what each rank holds.
+};
+
 /// An op is a plain struct of attributes, with a `name`, that derives from this and hides the rules that
 /// it needs to. Each default is safe, though perhaps not fast.
 struct OpRules {
@@ -47,11 +69,15 @@ struct OpRules {
   Cost cost(const Types& types) const { return one_pass(types); }
   /// Emits the ops that compute the inputs' gradients. The default aborts.
   void differentiate(Backward& backward) const;
-  /// Given how the inputs arrive on one axis of the mesh.
+  /// Given how the inputs arrive on one axis of the mesh, and after them how each update's parameter lies, if
+  /// it has one.
   Placements place(const Types& types, std::span<const Placement> /*arriving*/) const {
     return all_replicated(types);
   }
+  /// For an op whose results depend on global indices: notes them in its attributes.
+  void locate(const Share& /*share*/) {}
   Storage storage() const { return {}; }
+  static constexpr Runner runner = Runner::kernel;
   /// Whether selective recomputation runs it again, and does not keep its outputs.
   static constexpr bool cheap_to_repeat = false;
 

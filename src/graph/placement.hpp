@@ -38,7 +38,8 @@ Placements split_along(const Types& types, Dim dim);
 Placements all_replicated(const Types& types);
 
 /// split_along the first dimension, other than those in `whole`, that an input arrives split along.
-/// If there is none, everything is replicated.
+/// If there is none, everything is replicated. An op that relates the tokens of a sequence to each other
+/// must keep Dim::row whole.
 Placements follow_split(const Types& types, std::span<const Placement> arriving,
                         std::initializer_list<Dim> whole = {});
 
@@ -46,5 +47,11 @@ Placements follow_split(const Types& types, std::span<const Placement> arriving,
 /// stays partial, so that its sum is taken once, later.
 Placements follow_split_or_partial(const Types& types, std::span<const Placement> arriving, size_t linear,
                                    std::initializer_list<Dim> whole = {});
+
+/// follow_split for an op on a square of queries and keys. Where `seq` is split, each rank has its own
+/// queries and all keys: the inputs that are `by_key` are replicated, and such outputs partial.
+Placements place_by_queries(const Types& types, std::span<const Placement> arriving,
+                            std::initializer_list<size_t> inputs_by_key,
+                            std::initializer_list<size_t> outputs_by_key);
 
 }  // namespace lockstep

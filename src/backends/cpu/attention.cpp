@@ -43,7 +43,8 @@ int64_t workspace_for(const ops::Attention& /*op*/, const Signature& signature) 
 }
 
 Kernel prepare(const ops::Attention& op, const Signature& signature, Resources& resources) {
-  LOCKSTEP_CHECK(op.scale > 0, "the largest score must stay the largest when scaled by {}", op.scale);
+  LOCKSTEP_CHECK(op.rule.scale > 0, "the largest score must stay the largest when scaled by {}",
+                 op.rule.scale);
   Multiplier& multiplier = resources.multipliers.for_attention(signature.operands.inputs[0].dtype);
   const AttentionTiling tiling(signature, multiplier.format());
   tiling.for_each_key_count([&](int64_t keys) {
@@ -53,7 +54,7 @@ Kernel prepare(const ops::Attention& op, const Signature& signature, Resources& 
   return make_kernel(signature, resources.team, [op, tiling, &multiplier](const Launch& launch) {
     const KeysAndValues keys_and_values(tiling, launch, multiplier.format().dtype);
     launch.team->run(tiling.heads() * tiling.blocks(), [&](int64_t task, Scratch scratch) {
-      attend(launch, tiling, keys_and_values, multiplier, op.scale, task, scratch);
+      attend(launch, tiling, keys_and_values, multiplier, op.rule.scale, task, scratch);
     });
   });
 }

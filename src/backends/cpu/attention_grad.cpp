@@ -77,10 +77,10 @@ class AttentionBackward {
     const DType dtype = multiplier.format().dtype;
     const QueryBlock block(tiling_, launch, head, index, scratch);
     const Matrix q = block.gather(launch.inputs[0], dtype, scratch);
-    const Matrix d_out = block.gather(launch.inputs[7], dtype, scratch);
-    const auto* log_sum_exp = block.gather(launch.inputs[6], DType::fp32, scratch).at<float>(0);
+    const Matrix d_out = block.gather(launch.inputs[8], dtype, scratch);
+    const auto* log_sum_exp = block.gather(launch.inputs[7], DType::fp32, scratch).at<float>(0);
     auto* expected = scratch.take<float>(tiling_.columns);
-    vector::dot_rows(block.gather(launch.inputs[5], dtype, scratch), d_out, expected);
+    vector::dot_rows(block.gather(launch.inputs[6], dtype, scratch), d_out, expected);
 
     const Panels q_by_row = multiplier.right_from_cache(q, scratch);
     const Panels q_by_column = multiplier.right(q.transposed(), scratch);
@@ -122,7 +122,7 @@ int64_t workspace_for(const ops::AttentionGrad& /*op*/, const Signature& signatu
 
 Kernel prepare(const ops::AttentionGrad& op, const Signature& signature, Resources& resources) {
   Multiplier& multiplier = resources.multipliers.for_attention(signature.operands.inputs[0].dtype);
-  return make_kernel(signature, resources.team, AttentionBackward(op.scale, signature, multiplier));
+  return make_kernel(signature, resources.team, AttentionBackward(op.rule.scale, signature, multiplier));
 }
 
 }  // namespace lockstep::cpu

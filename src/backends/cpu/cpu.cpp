@@ -13,12 +13,14 @@ class CpuKernels final : public KernelLibrary {
 
   Kernel prepare(const Signature& signature) override {
     return signature.op.visit([&]<class Kind>(const Kind& op) -> Kernel {
-      if constexpr (std::same_as<Kind, ops::Reshard>) {
-        LOCKSTEP_UNREACHABLE("a transport runs {}", op.attributes());
+      if constexpr (Kind::runner != Runner::kernel) {
+        LOCKSTEP_UNREACHABLE("no kernel runs {}", Kind::name);
       } else if constexpr (std::same_as<Kind, ops::RotaryTable>) {
         return reference::prepare(signature);  // It runs once, and wants double precision.
       } else if constexpr (requires { cpu::prepare(op, signature, resources_); }) {
         return cpu::prepare(op, signature, resources_);
+      } else if constexpr (!requires(const Launch& launch) { run(op, launch); }) {
+        return reference::prepare(signature);
       } else {
         return make_kernel(signature, resources_.team, [op](const Launch& launch) { run(op, launch); });
       }

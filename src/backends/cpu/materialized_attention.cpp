@@ -147,7 +147,7 @@ Kernel prepare(const ops::Scores& op, const Signature& signature, Resources& res
       const Matrix scores = square.dots(strip, in[0], in[1], scratch);
       const Matrix p = square.tile_of(launch.outputs[0], strip);
       for (int64_t row = 0; row < p.rows; ++row) {
-        vector::masked_softmax(scores.row(row), op.scale, *in[2].at<int32_t>(strip.queries.begin + row),
+        vector::masked_softmax(scores.row(row), op.rule.scale, *in[2].at<int32_t>(strip.queries.begin + row),
                                key_positions, p.row(row));
       }
     });

@@ -10,7 +10,7 @@ namespace lockstep {
 class KernelLibrary {
  public:
   virtual ~KernelLibrary() = default;
-  /// Kernels run one at a time, on the thread that prepared them. Never asked for an ops::Reshard.
+  /// Kernels run one at a time, on the thread that prepared them. Asked only for a Runner::kernel.
   virtual Kernel prepare(const Signature& signature) = 0;
 };
 

@@ -11,13 +11,15 @@ constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
 /// One key-value head of one batch entry. Queries and keys are numbered within the entry.
 struct Head {
-  Head(const Tensors& tensors, float score_scale, int64_t entry, int64_t kv_head)
+  Head(const Tensors& tensors, const ops::AttentionRule& attention, int64_t entry, int64_t kv_head)
       : q(tensors.inputs[0]),
         k(tensors.inputs[1]),
         v(tensors.inputs[2]),
-        query_positions(tensors.inputs[3]),
-        key_positions(tensors.inputs[4]),
-        scale(score_scale),
+        query_places(tensors.inputs[3]),
+        key_places(tensors.inputs[4]),
+        positions(tensors.inputs[5]),
+        noise(tensors.inputs.back()),
+        rule(attention),
         index(kv_head),
         queries(q.shape[Dim::seq]),
         keys(k.rows / k.shape[Dim::batch]),
@@ -33,25 +35,32 @@ struct Head {
   double key(int64_t j, int64_t d) const { return k.at(first_key + j, index * key_width + d); }
   double value(int64_t j, int64_t d) const { return v.at(first_key + j, index * value_width + d); }
   bool sees(int64_t i, int64_t j) const {
-    return key_positions.index(first_key + j) <= query_positions.index(first_query + i);
+    return reference::sees(rule, query_places.index(first_query + i), positions.index(first_query + i),
+                           key_places.index(first_key + j));
+  }
+  /// What dropout multiplies a probability by.
+  double kept(int64_t i, int64_t head, int64_t j) const {
+    return rule.drops()
+               ? rule.dropout.factor(noise.noise(first_query + i), head, key_places.index(first_key + j))
+               : 1;
   }
   double score(int64_t i, int64_t head, int64_t j) const {
     double sum = 0;
     for (int64_t d = 0; d < key_width; ++d) sum += query(i, head, d) * key(j, d);
-    return sum * scale;
+    return sum * rule.scale;
   }
 
-  const Tensor &q, &k, &v, &query_positions, &key_positions;
-  double scale;
+  const Tensor &q, &k, &v, &query_places, &key_places, &positions, &noise;
+  const ops::AttentionRule& rule;
   int64_t index, queries, keys, first_query, first_key, group, key_width, value_width;
 };
 
 template <class Visit>
-void for_each_head(const Tensors& tensors, float scale, Visit visit) {
+void for_each_head(const Tensors& tensors, const ops::AttentionRule& rule, Visit visit) {
   const Shape& q = tensors.inputs[0].shape;
   for (int64_t entry = 0; entry < q[Dim::batch]; ++entry) {
     for (int64_t kv_head = 0; kv_head < q[Dim::kv_heads]; ++kv_head)
-      visit(Head(tensors, scale, entry, kv_head));
+      visit(Head(tensors, rule, entry, kv_head));
   }
 }
 
@@ -63,6 +72,7 @@ void attend(const Tensors& tensors, const Head& h, int64_t i, int64_t head) {
   for (int64_t j = 0; j < h.keys; ++j) {
     scores[j] = h.sees(i, j) ? std::exp(scores[j] - largest) : 0;
     sum += scores[j];
+    scores[j] *= h.kept(i, head, j);
   }
   for (int64_t d = 0; d < h.value_width; ++d) {
     double out = 0;
@@ -75,22 +85,23 @@ void attend(const Tensors& tensors, const Head& h, int64_t i, int64_t head) {
 /// Writes one query's dq, and adds its terms to dk [keys, key_width] and dv [keys, value_width].
 void attend_backward(const Tensors& tensors, const Head& h, int64_t i, int64_t head, double* dk, double* dv) {
   const int64_t row = h.first_query + i;
-  const auto d_out = [&](int64_t d) { return tensors.inputs[7].at(row, head * h.value_width + d); };
+  const auto d_out = [&](int64_t d) { return tensors.inputs[8].at(row, head * h.value_width + d); };
   double expected = 0;
   for (int64_t d = 0; d < h.value_width; ++d) {
-    expected += d_out(d) * tensors.inputs[5].at(row, head * h.value_width + d);
+    expected += d_out(d) * tensors.inputs[6].at(row, head * h.value_width + d);
   }
   double* d_scores = tensors.workspace;
   for (int64_t j = 0; j < h.keys; ++j) {
     d_scores[j] = 0;
     if (!h.sees(i, j)) continue;
-    const double probability = std::exp(h.score(i, head, j) - tensors.inputs[6].at(row, head));
+    const double probability = std::exp(h.score(i, head, j) - tensors.inputs[7].at(row, head));
+    const double kept = h.kept(i, head, j);
     double d_probability = 0;
     for (int64_t d = 0; d < h.value_width; ++d) {
-      d_probability += d_out(d) * h.value(j, d);
-      dv[j * h.value_width + d] += probability * d_out(d);
+      d_probability += kept * d_out(d) * h.value(j, d);
+      dv[j * h.value_width + d] += kept * probability * d_out(d);
     }
-    d_scores[j] = probability * (d_probability - expected) * h.scale;
+    d_scores[j] = probability * (d_probability - expected) * h.rule.scale;
     for (int64_t d = 0; d < h.key_width; ++d) dk[j * h.key_width + d] += d_scores[j] * h.query(i, head, d);
   }
   for (int64_t d = 0; d < h.key_width; ++d) {
@@ -115,7 +126,7 @@ int64_t attention_workspace_doubles(const Signature& signature) {
 }
 
 void run(const ops::Attention& op, const Tensors& tensors) {
-  for_each_head(tensors, op.scale, [&](const Head& h) {
+  for_each_head(tensors, op.rule, [&](const Head& h) {
     for (int64_t i = 0; i < h.queries; ++i) {
       for (int64_t g = 0; g < h.group; ++g) attend(tensors, h, i, h.index * h.group + g);
     }
@@ -123,7 +134,7 @@ void run(const ops::Attention& op, const Tensors& tensors) {
 }
 
 void run(const ops::AttentionGrad& op, const Tensors& tensors) {
-  for_each_head(tensors, op.scale, [&](const Head& h) {
+  for_each_head(tensors, op.rule, [&](const Head& h) {
     double* dk = tensors.workspace + h.keys;
     double* dv = dk + h.keys * h.key_width;
     std::fill(dk, dv + h.keys * h.value_width, 0);
@@ -133,6 +144,36 @@ void run(const ops::AttentionGrad& op, const Tensors& tensors) {
     store_head(dk, h, h.key_width, tensors.outputs[1]);
     store_head(dv, h, h.value_width, tensors.outputs[2]);
   });
+}
+
+void run(const ops::MergeAttention& /*op*/, const Tensors& tensors) {
+  const auto& in = tensors.inputs;
+  const int64_t width = in[0].columns / in[1].columns;
+  for (int64_t t = 0; t < in[1].rows; ++t) {
+    for (int64_t head = 0; head < in[1].columns; ++head) {
+      const double first = in[1].at(t, head);
+      const double second = in[3].at(t, head);
+      const bool blind = first == minus_infinity && second == minus_infinity;
+      const double both =
+          blind ? minus_infinity : log_sum_exp(2, [&](int64_t i) { return i == 0 ? first : second; });
+      for (int64_t c = head * width; c < (head + 1) * width; ++c) {
+        tensors.outputs[0].set(
+            t, c,
+            blind ? 0 : std::exp(first - both) * in[0].at(t, c) + std::exp(second - both) * in[2].at(t, c));
+      }
+      tensors.outputs[1].set(t, head, both);
+    }
+  }
+}
+
+void run(const ops::Places& op, const Tensors& tensors) {
+  const Tensor& places = tensors.updates[0];
+  for (int64_t t = 0; t < places.rows;) {
+    for (const Range range : op.places) {
+      for (int64_t place = range.begin; place < range.end; ++place)
+        places.set(t++, 0, static_cast<double>(place));
+    }
+  }
 }
 
 void run(const ops::CacheWrite& /*op*/, const Tensors& tensors) {

@@ -9,6 +9,8 @@ void run(const ops::Embedding& op, const Tensors& tensors);
 void run(const ops::EmbeddingGrad& op, const Tensors& tensors);
 void run(const ops::Add& op, const Tensors& tensors);
 void run(const ops::Accumulate& op, const Tensors& tensors);
+void run(const ops::Sum& op, const Tensors& tensors);
+void run(const ops::Dropout& op, const Tensors& tensors);
 void run(const ops::Clear& op, const Tensors& tensors);
 void run(const ops::RmsNorm& op, const Tensors& tensors);
 void run(const ops::RmsNormGrad& op, const Tensors& tensors);
@@ -24,10 +26,19 @@ void run(const ops::LinearWeightGrad& op, const Tensors& tensors);
 void run(const ops::HeadLoss& op, const Tensors& tensors);
 void run(const ops::HeadLossGrad& op, const Tensors& tensors);
 
+void run(const ops::LogSumExp& op, const Tensors& tensors);
+void run(const ops::PartialLoss& op, const Tensors& tensors);
+
 // attention.cpp
+inline bool sees(const ops::AttentionRule& rule, int64_t place, int64_t position, int64_t key_place) {
+  const int64_t back = place - key_place;
+  return back >= 0 && back <= position && (rule.window == 0 || back < rule.window);
+}
 int64_t attention_workspace_doubles(const Signature& signature);
 void run(const ops::Attention& op, const Tensors& tensors);
 void run(const ops::AttentionGrad& op, const Tensors& tensors);
+void run(const ops::MergeAttention& op, const Tensors& tensors);
+void run(const ops::Places& op, const Tensors& tensors);
 void run(const ops::CacheWrite& op, const Tensors& tensors);
 
 // materialized_attention.cpp
@@ -35,6 +46,23 @@ void run(const ops::Scores& op, const Tensors& tensors);
 void run(const ops::ScoresGrad& op, const Tensors& tensors);
 void run(const ops::Mix& op, const Tensors& tensors);
 void run(const ops::MixGrad& op, const Tensors& tensors);
+
+// routing.cpp
+void run(const ops::Route& op, const Tensors& tensors);
+void run(const ops::RouteGrad& op, const Tensors& tensors);
+void run(const ops::BalanceSlopes& op, const Tensors& tensors);
+void run(const ops::CountChoices& op, const Tensors& tensors);
+void run(const ops::SortChoices& op, const Tensors& tensors);
+void run(const ops::Spread& op, const Tensors& tensors);
+void run(const ops::Collect& op, const Tensors& tensors);
+void run(const ops::CollectGrad& op, const Tensors& tensors);
+
+// experts.cpp
+void run(const ops::GroupedLinear& op, const Tensors& tensors);
+void run(const ops::GroupedInputGrad& op, const Tensors& tensors);
+void run(const ops::GroupedWeightGrad& op, const Tensors& tensors);
+void run(const ops::RoundExperts& op, const Tensors& tensors);
+void run(const ops::NextRound& op, const Tensors& tensors);
 
 // exact.cpp
 void run(const ops::AccumulateExactly& op, const Tensors& tensors);

@@ -78,8 +78,10 @@ void run(const ops::Scores& op, const Tensors& tensors) {
   for (int64_t row = 0; row < p.rows; ++row) {
     for (int64_t head = 0; head < square.heads; ++head) {
       for (int64_t j = 0; j < square.keys; ++j) {
-        const bool seen = tensors.inputs[3].index(square.key_row(row, j)) <= tensors.inputs[2].index(row);
-        scores[j] = seen ? op.scale * square.dot(tensors.inputs[0], tensors.inputs[1], row, head, j) : hidden;
+        const bool seen = sees(op.rule, tensors.inputs[2].index(row), tensors.inputs[4].index(row),
+                               tensors.inputs[3].index(square.key_row(row, j)));
+        scores[j] =
+            seen ? op.rule.scale * square.dot(tensors.inputs[0], tensors.inputs[1], row, head, j) : hidden;
       }
       const double largest = *std::max_element(scores, scores + square.keys);
       double sum = 0;

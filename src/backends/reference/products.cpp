@@ -27,12 +27,9 @@ std::span<double> cross_entropy(const Tensors& tensors, int64_t t) {
   }
   for (int64_t v = 0; v < std::ssize(logits); ++v)
     tensors.workspace[v] = project(tensors.inputs[0], t, weight, v);
-  const double largest = std::ranges::max(logits);
-  double sum = 0;
-  for (const double logit : logits) sum += std::exp(logit - largest);
-  const double log_sum_exp = largest + std::log(sum);
-  tensors.updates[0].add(0, 0, log_sum_exp - tensors.workspace[target]);
-  for (double& logit : logits) logit = std::exp(logit - log_sum_exp);
+  const double whole = log_sum_exp(std::ssize(logits), [&](int64_t v) { return tensors.workspace[v]; });
+  tensors.updates[0].add(0, 0, whole - tensors.workspace[target]);
+  for (double& logit : logits) logit = std::exp(logit - whole);
   tensors.workspace[target] -= 1;
   return logits;
 }
@@ -101,6 +98,30 @@ void run(const ops::HeadLossGrad& /*op*/, const Tensors& tensors) {
         element += x.columns;
       }
       tensors.outputs[0].set(t, c, dx);
+    }
+  }
+}
+
+void run(const ops::LogSumExp& /*op*/, const Tensors& tensors) {
+  const Tensor& logits = tensors.inputs[0];
+  for (int64_t t = 0; t < logits.rows; ++t) {
+    tensors.outputs[0].set(t, 0, log_sum_exp(logits.columns, [&](int64_t v) { return logits.at(t, v); }));
+  }
+}
+
+void run(const ops::PartialLoss& op, const Tensors& tensors) {
+  const Tensor& logits = tensors.inputs[0];
+  const Tensor& parts = tensors.inputs[1];
+  for (int64_t t = 0; t < logits.rows; ++t) {
+    const int64_t target = tensors.inputs[2].index(t);
+    const double whole = log_sum_exp(parts.columns / logits.rows,
+                                     [&](int64_t part) { return parts.at(0, part * logits.rows + t); });
+    for (int64_t v = 0; v < logits.columns; ++v) {
+      const bool is_target = op.first_token + v == target;
+      if (is_target) tensors.updates[0].add(0, 0, whole - logits.at(t, v));
+      if (op.differentiates)
+        tensors.outputs[0].set(t, v,
+                               target < 0 ? 0 : std::exp(logits.at(t, v) - whole) - (is_target ? 1 : 0));
     }
   }
 }

@@ -22,6 +22,8 @@ int64_t workspace_bytes(const Signature& signature) {
     doubles = attention_workspace_doubles(signature);
   } else if (signature.op.as<ops::Scores>()) {
     doubles = signature.operands.outputs[0].shape[Dim::position];  // One query's scores.
+  } else if (signature.op.as<ops::Route>() || signature.op.as<ops::RouteGrad>()) {
+    doubles = 2 * inputs[0].shape[Dim::candidate];  // One token's probabilities, and a number for each.
   } else if (signature.op.as<ops::ScoresGrad>()) {
     doubles = inputs[2].shape.without(Dim::position).elements();  // A sum for each query.
   }
@@ -30,8 +32,8 @@ int64_t workspace_bytes(const Signature& signature) {
 
 Kernel prepare(const Signature& signature) {
   return signature.op.visit([&]<class Kind>(const Kind& op) -> Kernel {
-    if constexpr (std::same_as<Kind, ops::Reshard>) {
-      LOCKSTEP_UNREACHABLE("a transport runs {}", op.attributes());
+    if constexpr (Kind::runner != Runner::kernel) {
+      LOCKSTEP_UNREACHABLE("no kernel runs {}", Kind::name);
     } else {
       return [op, tensors = Tensors(signature)](const Arguments& arguments) mutable {
         tensors.bind(arguments);

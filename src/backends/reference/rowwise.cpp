@@ -17,18 +17,41 @@ double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
 }  // namespace
 
-void run(const ops::Embedding& /*op*/, const Tensors& tensors) {
+void run(const ops::Embedding& op, const Tensors& tensors) {
+  const Tensor& table = tensors.inputs[1];
   const Tensor& rows = tensors.outputs[0];
   for_each_element(rows, [&](int64_t t, int64_t c) {
-    rows.set(t, c, tensors.inputs[1].at(0, tensors.inputs[0].index(t) * rows.columns + c));
+    const int64_t element = (tensors.inputs[0].index(t) - op.first_token) * rows.columns + c;
+    rows.set(t, c, element >= 0 && element < table.columns ? table.at(0, element) : 0);
   });
 }
 
 void run(const ops::EmbeddingGrad& op, const Tensors& tensors) {
   const Tensor& d_rows = tensors.inputs[1];
+  const Tensor& d_table = tensors.updates[0];
   for_each_element(d_rows, [&](int64_t t, int64_t c) {
     const int64_t token = tensors.inputs[0].index(t);
-    if (token != op.padding_token) tensors.updates[0].add(0, token * d_rows.columns + c, d_rows.at(t, c));
+    const int64_t element = (token - op.first_token) * d_rows.columns + c;
+    if (token != op.padding_token && element >= 0 && element < d_table.columns)
+      d_table.add(0, element, d_rows.at(t, c));
+  });
+}
+
+void run(const ops::Sum& op, const Tensors& tensors) {
+  for_each_element(tensors.outputs[0], [&](int64_t t, int64_t c) {
+    double sum = 0;
+    for (size_t i = 0; i < op.terms; ++i) sum += tensors.inputs[i].at(t, c);
+    tensors.outputs[0].set(t, c, sum);
+  });
+}
+
+void run(const ops::Dropout& op, const Tensors& tensors) {
+  const Tensor& x = tensors.inputs[0];
+  const bool by_key = tensors.inputs.size() == 3;
+  const int64_t width = by_key ? x.shape[Dim::position] : x.columns;
+  for_each_element(x, [&](int64_t t, int64_t c) {
+    const int64_t index = by_key ? tensors.inputs[2].index(t / x.shape[Dim::seq] * width + c % width) : c;
+    tensors.outputs[0].set(t, c, x.at(t, c) * op.rule.factor(tensors.inputs[1].noise(t), c / width, index));
   });
 }
 

@@ -17,6 +17,7 @@ void Tensor::set(int64_t row, int64_t column, double value) const {
     case DType::fp32: as<float>()[index] = static_cast<float>(value); break;
     case DType::bf16: as<BFloat16>()[index] = BFloat16(static_cast<float>(value)); break;
     case DType::fp64: as<double>()[index] = value; break;
+    case DType::int32: as<int32_t>()[index] = static_cast<int32_t>(value); break;
     default: LOCKSTEP_UNREACHABLE("no kernel writes {}", name_of(dtype));
   }
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+
 #include "runtime/device.hpp"
 
 namespace lockstep::reference {
@@ -23,6 +26,8 @@ struct Tensor {
   /// Of a tensor with one integer per token.
   int64_t index(int64_t row) const { return as<int32_t>()[row * row_stride]; }
 
+  int64_t noise(int64_t row) const { return as<int64_t>()[row * row_stride]; }
+
   template <class Element>
   Element* as() const {
     return reinterpret_cast<Element*>(data);
@@ -42,5 +47,15 @@ struct Tensors : Operands<Tensor> {
 
   double* workspace = nullptr;
 };
+
+/// Of `term(0)` to `term(count - 1)`, at least one of which is finite.
+template <class Term>
+double log_sum_exp(int64_t count, Term term) {
+  double largest = term(0);
+  for (int64_t i = 1; i < count; ++i) largest = std::max(largest, term(i));
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += std::exp(term(i) - largest);
+  return largest + std::log(sum);
+}
 
 }  // namespace lockstep::reference

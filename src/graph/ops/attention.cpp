@@ -15,13 +15,18 @@ double attention_flops(const Types& types) {
   return static_cast<double>(q.without(Dim::head_dim).elements()) * static_cast<double>(keys * widths);
 }
 
+/// Where `seq` is split, the op stands for a ring of local ones, to which the keys travel.
 Placements place_attention(const Types& types, std::span<const Placement> arriving) {
-  return follow_split(types, arriving, {Dim::seq, Dim::position, Dim::head_dim});
+  return follow_split(types, arriving, {Dim::row, Dim::position, Dim::head_dim});
 }
 
 }  // namespace
 
-std::string Attention::attributes() const { return fmt::format("scale={:.6g}", scale); }
+std::string AttentionRule::describe() const {
+  std::string text = fmt::format("scale={:.6g}", scale);
+  if (window > 0) text += fmt::format(", window={}", window);
+  return drops() ? text + fmt::format(", dropout={}", dropout.rate) : text;
+}
 
 std::vector<TensorType> Attention::infer(std::span<const TensorType> inputs) const {
   const TensorType& q = inputs[0];
@@ -32,6 +37,8 @@ std::vector<TensorType> Attention::infer(std::span<const TensorType> inputs) con
   expect_type(name, inputs[2], {q.dtype, k.resized(Dim::head_dim, value_width)});
   expect_type(name, inputs[3], {DType::int32, q.shape.tokens()});
   expect_type(name, inputs[4], {DType::int32, keys});
+  expect_type(name, inputs[5], inputs[3]);
+  if (rule.drops()) expect_type(name, inputs[6], {DType::int64, q.shape.tokens()});
   return {{q.dtype, q.shape.resized(Dim::head_dim, value_width)},
           {DType::fp32, q.shape.without(Dim::head_dim)}};
 }
@@ -40,8 +47,8 @@ Cost Attention::cost(const Types& types) const { return one_pass(types, attentio
 
 void Attention::differentiate(Backward& backward) const {
   std::vector<ValueId> inputs = backward.node().operands.inputs;
-  inputs.insert(inputs.end(), {backward.output(0), backward.output(1), backward.output_gradient(0)});
-  const std::vector<ValueId> gradients = backward.emit(AttentionGrad{{}, scale}, inputs);
+  inputs.insert(inputs.begin() + 6, {backward.output(0), backward.output(1), backward.output_gradient(0)});
+  const std::vector<ValueId> gradients = backward.emit(AttentionGrad{{}, rule}, inputs);
   for (size_t i = 0; i < gradients.size(); ++i) backward.contribute(backward.input(i), gradients[i]);
 }
 
@@ -50,7 +57,7 @@ Placements Attention::place(const Types& types, std::span<const Placement> arriv
 }
 
 std::vector<TensorType> AttentionGrad::infer(std::span<const TensorType> inputs) const {
-  expect_type(name, inputs[7], inputs[5]);
+  expect_type(name, inputs[8], inputs[6]);
   return {inputs[0], inputs[1], inputs[2]};
 }
 
@@ -61,7 +68,7 @@ Placements AttentionGrad::place(const Types& types, std::span<const Placement> a
 }
 
 Placements CacheWrite::place(const Types& types, std::span<const Placement> arriving) const {
-  return follow_split(types, arriving, {Dim::seq});
+  return follow_split(types, arriving, {Dim::seq, Dim::row});
 }
 
 }  // namespace lockstep::ops

@@ -10,8 +10,9 @@ double logit_flops(const Types& types) {
          static_cast<double>(types.inputs[1].shape.elements());
 }
 
+/// Where `vocab` is split, the op stands for products and ops::PartialLoss, a chunk of tokens at a time.
 Placements place_head(const Types& types, std::span<const Placement> arriving) {
-  return follow_split(types, arriving, {Dim::hidden, Dim::vocab});
+  return follow_split(types, arriving, {Dim::hidden});
 }
 
 }  // namespace

@@ -29,4 +29,30 @@ struct HeadLossGrad : OpRules {
   Placements place(const Types& types, std::span<const Placement> arriving) const;
 };
 
+/// logits fp32[tokens, vocab] -> the logarithm of each row's sum of exponentials, fp32[tokens]
+struct LogSumExp : OpRules {
+  static constexpr std::string_view name = "log_sum_exp";
+
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const {
+    return {{DType::fp32, inputs[0].shape.tokens()}};
+  }
+};
+
+/// Cross-entropy where a rank has the logits of the vocabulary from `first_token` on.
+///
+/// logits fp32[tokens, vocab], every rank's LogSumExp end to end fp32[element], targets int32[tokens]
+///   -> if it `differentiates`, d_logits, in fp32 or bf16, which may take the logits' place
+/// Adds to loss_sum fp64[] the loss of the targets that lie in this part. A negative target has no gradient.
+struct PartialLoss : OpRules {
+  static constexpr std::string_view name = "partial_loss";
+  int64_t first_token = 0;
+  bool differentiates = false;
+
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const {
+    return differentiates ? std::vector{inputs[0]} : std::vector<TensorType>{};
+  }
+  Storage storage() const { return differentiates ? Storage{.overwrites = {{0, 0}}} : Storage{}; }
+  bool operator==(const PartialLoss&) const = default;
+};
+
 }  // namespace lockstep::ops

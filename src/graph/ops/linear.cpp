@@ -15,13 +15,13 @@ double product_flops(const TensorType& activation, std::span<const TensorType> w
 }
 
 /// The placements of one product of two factors: {kept, moved} in and its result out. A split of `kept`
-/// wins over one of `moved`, so that activations travel and weights stay.
+/// wins over a like one of `moved`.
 Placements place_product(const TensorType& kept, Placement kept_arrives, const TensorType& moved,
                          Placement moved_arrives, const TensorType& result, size_t linear) {
   return follow_split_or_partial({{kept, moved}, {result}}, std::array{kept_arrives, moved_arrives}, linear);
 }
 
-/// The projections share an operand, so they must want the same of it.
+/// The projections share an operand, so they must want the same of it. The first one chooses.
 void agree_on(Placement& shared, Placement wanted, size_t projection) {
   LOCKSTEP_CHECK(projection == 0 || shared == wanted, "one projection wants {} and another {}",
                  to_string(shared), to_string(wanted));
@@ -66,8 +66,9 @@ void Linear::differentiate(Backward& backward) const {
 Placements Linear::place(const Types& types, std::span<const Placement> arriving) const {
   Placements placements = all_replicated(types);
   for (size_t i = 0; i < count; ++i) {
-    const Placements product = place_product(types.inputs[1 + i], arriving[1 + i], types.inputs[0],
-                                             arriving[0], types.outputs[i], 1);
+    const Placements product =
+        place_product(types.inputs[1 + i], arriving[1 + i], types.inputs[0],
+                      i == 0 ? arriving[0] : placements.inputs[0], types.outputs[i], 1);
     const Placement y = product.outputs[0];
     agree_on(placements.inputs[0], product.inputs[1], i);
     placements.inputs[1 + i] = product.inputs[0];
@@ -118,8 +119,9 @@ Cost LinearWeightGrad::cost(const Types& types) const {
 Placements LinearWeightGrad::place(const Types& types, std::span<const Placement> arriving) const {
   Placements placements = all_replicated(types);
   for (size_t i = 0; i < count; ++i) {
-    const Placements product = place_product(types.inputs[1 + i], arriving[1 + i], types.inputs[0],
-                                             arriving[0], types.updates[i], 0);
+    const Placements product =
+        place_product(types.inputs[1 + i], arriving[1 + i], types.inputs[0],
+                      i == 0 ? arriving[0] : placements.inputs[0], types.updates[i], 0);
     const Placement dy = product.inputs[0];
     agree_on(placements.inputs[0], product.inputs[1], i);
     placements.inputs[1 + i] = dy;

@@ -11,10 +11,6 @@ Cost full_square_cost(const Types& types, int products, const TensorType& p, con
                   2.0 * products * static_cast<double>(p.shape.elements() * heads.shape[Dim::head_dim]));
 }
 
-Placements place_by_heads(const Types& types, std::span<const Placement> arriving) {
-  return follow_split(types, arriving, {Dim::seq, Dim::position, Dim::head_dim});
-}
-
 /// For an op whose first two inputs have gradients, which `op` gives in that order.
 void emit_both_gradients(Backward& backward, const Op& op, std::vector<ValueId> more_inputs) {
   more_inputs.insert(more_inputs.begin(), {backward.input(0), backward.input(1)});
@@ -35,11 +31,12 @@ Cost Scores::cost(const Types& types) const {
 }
 
 void Scores::differentiate(Backward& backward) const {
-  emit_both_gradients(backward, ScoresGrad{{}, scale}, {backward.output(0), backward.output_gradient(0)});
+  emit_both_gradients(backward, ScoresGrad{{}, rule.scale},
+                      {backward.output(0), backward.output_gradient(0)});
 }
 
 Placements Scores::place(const Types& types, std::span<const Placement> arriving) const {
-  return place_by_heads(types, arriving);
+  return place_by_queries(types, arriving, {1, 3}, {});
 }
 
 Cost ScoresGrad::cost(const Types& types) const {
@@ -47,7 +44,7 @@ Cost ScoresGrad::cost(const Types& types) const {
 }
 
 Placements ScoresGrad::place(const Types& types, std::span<const Placement> arriving) const {
-  return place_by_heads(types, arriving);
+  return place_by_queries(types, arriving, {1}, {1});
 }
 
 std::vector<TensorType> Mix::infer(std::span<const TensorType> inputs) const {
@@ -64,7 +61,7 @@ void Mix::differentiate(Backward& backward) const {
 }
 
 Placements Mix::place(const Types& types, std::span<const Placement> arriving) const {
-  return place_by_heads(types, arriving);
+  return place_by_queries(types, arriving, {1}, {});
 }
 
 Cost MixGrad::cost(const Types& types) const {
@@ -72,7 +69,7 @@ Cost MixGrad::cost(const Types& types) const {
 }
 
 Placements MixGrad::place(const Types& types, std::span<const Placement> arriving) const {
-  return place_by_heads(types, arriving);
+  return place_by_queries(types, arriving, {1}, {1});
 }
 
 }  // namespace lockstep::ops

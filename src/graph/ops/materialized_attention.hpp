@@ -1,18 +1,19 @@
 #pragma once
 
 #include "graph/op_rules.hpp"
+#include "graph/ops/attention.hpp"
 
-// Attention as two plain ops, between which every probability is stored. q, k, v, out and the positions are
+// Attention as two plain ops, between which every probability is stored. q, k, v, out and the places are
 // as for ops::Attention; the probabilities are p[batch, seq, kv_heads, group, position], where `position`
 // counts the keys.
 
 namespace lockstep::ops {
 
-/// q, k, query_positions, key_positions -> p, which is zero for a key that the query does not see
+/// q, k, query_places, key_places, positions -> p, which is zero for a key that the query does not see
 struct Scores : OpRules {
   static constexpr std::string_view name = "scores";
   static constexpr bool cheap_to_repeat = true;
-  float scale = 1;
+  AttentionRule rule;  ///< Without dropout, which is an op of its own here.
 
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const;
   Cost cost(const Types& types) const;

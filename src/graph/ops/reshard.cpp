@@ -7,7 +7,7 @@ namespace lockstep::ops {
 std::string_view Reshard::collective() const {
   if (from == Placement::replicated() || to == Placement::partial()) return "local";
   if (from == Placement::partial()) return to.is_split() ? "reduce_scatter" : "all_reduce";
-  return to.is_split() ? "all_to_all" : "all_gather";
+  return "all_gather";
 }
 
 std::string Reshard::attributes() const {

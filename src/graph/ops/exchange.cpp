@@ -1,0 +1,11 @@
+#include "graph/ops/exchange.hpp"
+
+#include <fmt/format.h>
+
+namespace lockstep::ops {
+
+std::string Exchange::attributes() const {
+  return fmt::format("on axis {}: to [{}], from [{}]", axis, fmt::join(to, ", "), fmt::join(from, ", "));
+}
+
+}  // namespace lockstep::ops
