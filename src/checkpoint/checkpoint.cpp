@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "checkpoint/hub_folder.hpp"
+#include "checkpoint/hub_layout.hpp"
 #include "checkpoint/manifest.hpp"
 #include "checkpoint/parts.hpp"
 
@@ -24,6 +25,10 @@ Manifest verified_manifest(const Path& folder, Checkpoint::Verify verify) {
     }
   }
   return manifest;
+}
+
+[[noreturn]] void refuse_damaged(const InputError& cause) {
+  refuse("damaged checkpoint: {} Restore it from a copy, or use another.", cause.what());
 }
 
 }  // namespace
@@ -53,7 +58,7 @@ Checkpoint::Checkpoint(const Path& folder, Verify verify) {
   } catch (const NewerFormatError&) {
     throw;
   } catch (const InputError& error) {
-    refuse("damaged checkpoint: {} Restore it from a copy, or use another.", error.what());
+    refuse_damaged(error);
   }
 }
 
@@ -74,27 +79,23 @@ Companions Checkpoint::companions() const {
   return copies;
 }
 
+std::vector<std::string> Checkpoint::tensor_names() const {
+  std::vector<std::string> names;
+  names.reserve(contents_->manifest.tensor_elements.size());
+  for (const auto& [name, elements] : contents_->manifest.tensor_elements) names.push_back(name);
+  return names;
+}
+
 void Checkpoint::read(std::string_view name, int64_t first, std::span<float> out) const {
   contents_->parts.read(name, first, out);
 }
 
 void Checkpoint::require_same_tensors(const Model& other) const {
-  constexpr std::string_view remedy = "Stored weights fit only the sizes in the checkpoint's config.json.";
-  std::map<std::string, std::vector<int64_t>> stored;
-  for (const HubTensor& tensor : model().hub_tensors) stored[tensor.parameter] = tensor.shape;
-  for (const HubTensor& wanted : other.hub_tensors) {
-    const auto entry = stored.extract(wanted.parameter);
-    if (!entry || !has(wanted.parameter)) {
-      refuse("{}: the tensor {} is missing. {}", path().string(), wanted.parameter, remedy);
-    }
-    if (entry.mapped() != wanted.shape) {
-      refuse("{}: the tensor {} has the shape [{}], but the model needs [{}]. {}", path().string(),
-             wanted.parameter, fmt::join(entry.mapped(), ", "), fmt::join(wanted.shape, ", "), remedy);
-    }
-  }
-  if (!stored.empty()) {
-    refuse("{}: the model has no place for the tensor {}. {}", path().string(), stored.begin()->first,
-           remedy);
+  require_same_layout(model(), other, path());
+  try {
+    contents_->parts.require_parameters(other);
+  } catch (const InputError& error) {
+    refuse_damaged(error);
   }
 }
 

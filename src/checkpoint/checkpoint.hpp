@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/file.hpp"
 #include "base/log.hpp"
@@ -34,7 +35,9 @@ class Checkpoint final : public TensorSource {
   Model model() const;
   Companions companions() const;
 
-  bool has(std::string_view name) const;
+  /// Sorted: the parameters, and all other state that was saved.
+  std::vector<std::string> tensor_names() const;
+  bool has(std::string_view name) const override;
   /// Refuses unless `other` has the same parameters, in the same shapes, as the stored model.
   void require_same_tensors(const Model& other) const;
   void read(std::string_view name, int64_t first, std::span<float> out) const override;

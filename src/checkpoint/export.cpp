@@ -8,9 +8,11 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "checkpoint/checkpoint.hpp"
 #include "checkpoint/export_folder.hpp"
 #include "checkpoint/folders.hpp"
 #include "checkpoint/hub_folder.hpp"
+#include "checkpoint/hub_layout.hpp"
 #include "checkpoint/safetensors.hpp"
 
 namespace lockstep {
@@ -66,8 +68,25 @@ void write_shard(const Path& folder, const Shard& shard, const TensorSource& wei
   for (const HubTensor* tensor : shard.tensors) tensors.push_back({tensor->name, tensor->shape});
   write_safetensors(folder / shard.name, tensors, dtype, metadata,
                     [&](size_t tensor, int64_t first, std::span<float> out) {
-                      weights.read(shard.tensors[tensor]->parameter, first, out);
+                      const HubTensor& stored = *shard.tensors[tensor];
+                      weights.read(stored.parameter, stored.first + first, out);
                     });
+}
+
+void warn_of_lost_routing_biases(const ModelSource& source, Log& log) {
+  const auto checkpoint = std::dynamic_pointer_cast<const Checkpoint>(source.weights);
+  if (!checkpoint) return;
+  const auto exported = parameter_elements(source.model);
+  std::vector<std::string> lost = checkpoint->tensor_names();
+  std::erase_if(lost, [&](const std::string& name) {
+    return !name.ends_with(".router.bias") || exported.contains(name);
+  });
+  if (lost.empty()) return;
+  log.warn(
+      fmt::format("{} has a routing bias ({}{}) that Hugging Face's {} format has no place for: the exported "
+                  "model will choose experts without it",
+                  source.path.string(), lost.front(),
+                  lost.size() > 1 ? fmt::format(" and {} more", lost.size() - 1) : "", source.model.type));
 }
 
 /// Some network file systems cannot lock a folder, which is no reason not to export.
@@ -96,7 +115,7 @@ void replace_export(const Path& out, const EarlierExport& earlier, const Path& s
 
 }  // namespace
 
-void export_model(const ModelSource& source, const Path& out, DType dtype, int64_t shard_bytes) {
+void export_model(const ModelSource& source, const Path& out, DType dtype, Log& log, int64_t shard_bytes) {
   if (!source.weights) {
     refuse("{}: it has no weights to export. Name a run, a checkpoint, or a folder with safetensors files.",
            source.path.string());
@@ -122,6 +141,7 @@ void export_model(const ModelSource& source, const Path& out, DType dtype, int64
   for (const Shard& shard : shards) write_shard(staging, shard, *source.weights, dtype, metadata);
   for (const auto& [name, contents] : files) write_synced(staging / name, contents);
   replace_export(out, earlier, staging, shards, files);
+  warn_of_lost_routing_biases(source, log);
 }
 
 }  // namespace lockstep

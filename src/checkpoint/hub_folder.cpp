@@ -75,7 +75,8 @@ class HubWeights final : public TensorSource {
             "{}: the config ties {} to {}, but they differ. To keep both, set tie_word_embeddings to false.",
             folder.string(), wanted.tied_name, wanted.name);
       }
-      parameters_.emplace(wanted.parameter, own ? *own : *tied);
+      parameters_[wanted.parameter].emplace(wanted.first + wanted.elements(),
+                                            Slice{wanted.first, own ? *own : *tied});
     }
     for (const auto& [name, place] : unclaimed) {
       if (name.ends_with("rotary_emb.inv_freq")) continue;  // Old files store this derived table.
@@ -86,10 +87,19 @@ class HubWeights final : public TensorSource {
     }
   }
 
+  bool has(std::string_view name) const override { return parameters_.contains(name); }
+
   void read(std::string_view name, int64_t first, std::span<float> out) const override {
     const auto entry = parameters_.find(name);
     LOCKSTEP_CHECK(entry != parameters_.end(), "no parameter {}", name);
-    entry->second.read(first, out);
+    for (auto next = entry->second.upper_bound(first); !out.empty(); ++next) {
+      LOCKSTEP_CHECK(next != entry->second.end(), "{} has no element {}", name, first);
+      const auto& [end, slice] = *next;
+      const int64_t count = std::min<int64_t>(std::ssize(out), end - first);
+      slice.place.read(first - slice.first, out.first(count));
+      out = out.subspan(count);
+      first += count;
+    }
   }
 
  private:
@@ -99,6 +109,12 @@ class HubWeights final : public TensorSource {
     void read(int64_t first, std::span<float> out) const { file->read(*tensor, first, out); }
   };
   using Places = std::map<std::string, Place, std::less<>>;
+  /// A stored tensor that holds a parameter's elements from `first` on.
+  struct Slice {
+    int64_t first;
+    Place place;
+  };
+  using SlicesByEnd = std::map<int64_t, Slice>;
 
   Places stored_tensors() const {
     Places places;
@@ -146,7 +162,7 @@ class HubWeights final : public TensorSource {
   }
 
   std::vector<SafetensorsFile> files_;
-  Places parameters_;
+  std::map<std::string, SlicesByEnd, std::less<>> parameters_;
 };
 
 }  // namespace

@@ -13,7 +13,7 @@
 
 namespace lockstep {
 
-inline constexpr int64_t checkpoint_format = 1;
+inline constexpr int64_t checkpoint_format = 2;
 
 /// Unlike damage, this is never a reason to fall back to an older checkpoint.
 class NewerFormatError : public InputError {

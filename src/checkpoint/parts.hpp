@@ -4,15 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "base/range.hpp"
 #include "checkpoint/manifest.hpp"
+#include "checkpoint/runs.hpp"
 #include "checkpoint/safetensors.hpp"
 #include "checkpoint/tensor_source.hpp"
+#include "models/model.hpp"
 
 namespace lockstep {
 
-/// "NAME@FIRST": what a part calls the piece of a tensor that starts at element `first`.
-std::string piece_name(std::string_view tensor, int64_t first);
+/// How a part stores a piece: flat as "NAME@FIRST", or with a row for each run as "NAME@FIRST+STRIDE".
+TensorToWrite piece_entry(std::string_view tensor, const Runs& runs);
 
 /// A checkpoint's parts, joined into logical tensors.
 class Parts final : public TensorSource {
@@ -22,20 +23,35 @@ class Parts final : public TensorSource {
   Parts(const Parts&) = delete;
   Parts& operator=(const Parts&) = delete;
 
-  bool has(std::string_view name) const { return tensors_.contains(name); }
+  /// Refuses unless each of the model's parameters is here, in its size.
+  void require_parameters(const Model& model) const;
+  bool has(std::string_view name) const override { return tensors_.contains(name); }
   void read(std::string_view name, int64_t first, std::span<float> out) const override;
 
  private:
   struct StoredPiece {
-    Range elements;
+    Runs runs;
     const SafetensorsFile* file;
     const SafetensorsFile::Tensor* tensor;
+    int64_t reach = 0;  ///< The furthest end in the subtree that this piece is the root of.
+
+    /// Gives those of the elements `first`, `first + 1`, ... that this piece holds.
+    void read(int64_t first, std::span<float> out) const;
+  };
+  /// The pieces are in the order of their first elements, and form an interval tree: the middle one is the
+  /// root, and those on each side of it are a subtree.
+  struct StoredTensor {
+    int64_t elements = 0;
+    std::vector<StoredPiece> pieces{};
   };
 
   void add_pieces(const SafetensorsFile& file);
+  static int64_t set_reaches(std::span<StoredPiece> tree);
+  static void read_tree(std::span<const StoredPiece> tree, int64_t first, std::span<float> out);
 
+  Path folder_;
   std::vector<SafetensorsFile> files_;
-  std::map<std::string, std::vector<StoredPiece>, std::less<>> tensors_;  ///< Pieces are in order.
+  std::map<std::string, StoredTensor, std::less<>> tensors_;
 };
 
 }  // namespace lockstep

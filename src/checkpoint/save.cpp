@@ -41,16 +41,6 @@ void collect_receipts(const Path& unfinished, Manifest& manifest) {
   }
 }
 
-/// Nothing is published that could not be opened again.
-void check_complete(const Path& unfinished, const Manifest& manifest, const Model& model) {
-  const Parts parts(unfinished, manifest);
-  for (const HubTensor& tensor : model.hub_tensors) {
-    if (!parts.has(tensor.parameter) || manifest.tensor_elements.at(tensor.parameter) != tensor.elements()) {
-      refuse("{}: the parts do not hold all of {}.", unfinished.string(), tensor.parameter);
-    }
-  }
-}
-
 }  // namespace
 
 Path unfinished_checkpoint(const Path& run_dir, int64_t step) {
@@ -87,14 +77,13 @@ void write_part(const Path& unfinished, int64_t rank, std::span<const Piece> pie
   std::vector<size_t> piece_of_tensor;
   for (size_t index = 0; index < pieces.size(); ++index) {
     const Piece& piece = pieces[index];
-    if (piece.elements.empty()) continue;
+    if (piece.elements.empty() || piece.rows < 1) continue;
     receipt.tensor_elements[piece.tensor] = piece.tensor_elements;
-    tensors.push_back({piece_name(piece.tensor, piece.elements.begin), {piece.elements.size()}});
+    tensors.push_back(piece_entry(piece.tensor, {piece.elements, piece.rows, piece.stride}));
     piece_of_tensor.push_back(index);
   }
   const auto fill_tensor = [&](size_t tensor, int64_t first, std::span<float> out) {
-    const size_t index = piece_of_tensor[tensor];
-    fill(index, pieces[index].elements.begin + first, out);
+    fill(piece_of_tensor[tensor], first, out);
   };
 
   const std::string name = part_name(rank);
@@ -109,7 +98,8 @@ Path finish_checkpoint(const Path& unfinished, const CheckpointInfo& info) {
   Manifest manifest{info.step, info.parts, info.run_state, info.tokenizer, info.context};
   try {
     collect_receipts(unfinished, manifest);
-    check_complete(unfinished, manifest, read_model(info.config_json, hub_file::config));
+    // Nothing is published that could not be opened again.
+    Parts(unfinished, manifest).require_parameters(read_model(info.config_json, hub_file::config));
   } catch (const InputError& error) {
     fail("the checkpoint of step {} is incomplete: {}", info.step, error.what());
   }

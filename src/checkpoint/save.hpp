@@ -14,15 +14,17 @@
 
 namespace lockstep {
 
-/// Consecutive elements of a logical tensor, in row-major order.
+/// Runs of consecutive elements of a logical tensor, in row-major order: some columns of a matrix, say.
 struct Piece {
-  std::string tensor;  ///< A parameter's name for its weights; any other name for optimizer state.
-  Range elements;
+  std::string tensor;           ///< A parameter's name for its weights; any other name for other state.
+  Range elements;               ///< The first run.
   int64_t tensor_elements = 0;  ///< The size of the whole tensor.
+  int64_t rows = 1;             ///< The number of runs, all of one size.
+  int64_t stride = 0;           ///< From one run's start to the next one's.
 };
 
-/// Gives the elements `first`, `first + 1`, ... of `pieces[piece]`'s tensor. `first` counts from the start
-/// of the tensor, not of the piece.
+/// Gives the elements `first`, `first + 1`, ... of `pieces[piece]`, counted from 0 through its runs end to
+/// end. `out` may span runs.
 using FillPiece = std::function<void(size_t piece, int64_t first, std::span<float> out)>;
 
 struct CheckpointInfo {

@@ -9,12 +9,14 @@
 
 namespace lockstep {
 
-/// A parameter as Hugging Face stores it: the same elements in the same order, under another name.
+/// A parameter, or a stretch of one, as Hugging Face stores it: the same elements in the same order, under
+/// another name. The tensors of one parameter tile it.
 struct HubTensor {
   std::string parameter;
   std::string name;
   std::vector<int64_t> shape;
   std::string tied_name{};  ///< Another name under which a file may hold the same tensor.
+  int64_t first = 0;        ///< The element of `parameter` at which this tensor starts.
 
   int64_t elements() const;
 };
@@ -26,7 +28,7 @@ struct Model {
   int64_t max_positions = 0;
   std::vector<int64_t> end_tokens;  ///< config.json's `eos_token_id`; empty if it has none.
   std::function<Graph(const Workload&)> graph;
-  std::vector<HubTensor> hub_tensors;  ///< One for each parameter.
+  std::vector<HubTensor> hub_tensors;  ///< At least one for each parameter.
   /// A config.json that transformers 4 and 5 both read as this model, and so does read_model.
   std::string config_json;
   /// The fields that decide what the model computes, with defaults filled in, as (name, JSON text). Two

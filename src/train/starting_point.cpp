@@ -14,7 +14,7 @@ std::string weights_fingerprint(const ModelSource& source) {
   Hasher hasher;
   for (const HubTensor& tensor : source.model.hub_tensors) {
     std::vector<float> start(static_cast<size_t>(std::min<int64_t>(tensor.shape.back(), 64)));
-    source.weights->read(tensor.parameter, 0, start);
+    source.weights->read(tensor.parameter, tensor.first, start);
     hasher.add(std::as_bytes(std::span(start)));
   }
   return to_hex(hasher.digest());

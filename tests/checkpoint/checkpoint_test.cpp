@@ -67,6 +67,14 @@ TEST(Checkpoint, OfFormatOneStaysReadable) {
   EXPECT_EQ(checkpoint.context(), 0);
 }
 
+TEST(Checkpoint, OfFormatTwoStaysReadable) {
+  const Checkpoint checkpoint(Path(LOCKSTEP_SOURCE_DIR) / "tests/checkpoint/format-2");
+  expect_saved_pattern(checkpoint, 7);
+  expect_pattern(checkpoint, "layers.0.router.bias", 7, {0, 3});
+  EXPECT_EQ(checkpoint.context(), 48);
+  EXPECT_TRUE(SafetensorsFile(checkpoint.path() / part_name(1)).tensors().contains("head.logits.weight@2+4"));
+}
+
 TEST(Checkpoint, StaysReadableAfterItIsPruned) {
   const ScratchFolder run;
   const Checkpoint checkpoint(save_pattern(run.path(), 1), Checkpoint::Verify::sizes);
@@ -117,11 +125,11 @@ TEST(NewestCheckpoint, TellsANewerFormatFromDamage) {
   RecordingLog log;
   save_pattern(run.path(), 1);
   const Path folder = save_pattern(run.path(), 2);
-  const std::string future = R"({"format": 2})";
+  const std::string future = R"({"format": 3})";
   OutputFile(folder / "manifest.json").write(future);
   EXPECT_EQ(newest_checkpoint(run.path(), log)->step(), 1);
   OutputFile(folder / "manifest.xxh3").write(digest_of(future).xxh3 + "\n");
-  EXPECT_THAT([&] { newest_checkpoint(run.path(), log); }, is_refused_with("format 2", "newer"));
+  EXPECT_THAT([&] { newest_checkpoint(run.path(), log); }, is_refused_with("format 3", "newer"));
 }
 
 TEST(Save, IgnoresAndClearsWhatAKillLeft) {

@@ -4,6 +4,7 @@
 
 #include "checkpoint/export.hpp"
 #include "checkpoint/folders.hpp"
+#include "checkpoint/hub_folder.hpp"
 #include "checkpoint/model_source.hpp"
 #include "checkpoint/safetensors.hpp"
 #include "checkpoint/tiny_model.hpp"
@@ -77,7 +78,7 @@ class HubFolder : public ::testing::Test {
     for (const HubTensor& tensor : tensors) entries.push_back({tensor.name, tensor.shape});
     write_safetensors(scratch / "model/model.safetensors", entries, DType::bf16, {},
                       [&](size_t tensor, int64_t first, std::span<float> values) {
-                        fill_pattern(tensors[tensor].parameter, 0, first, values);
+                        fill_pattern(tensors[tensor].parameter, 0, tensors[tensor].first + first, values);
                       });
   }
   ModelSource open(const Path& name, std::string_view overrides = {}, Weights weights = Weights::open) {
@@ -152,10 +153,51 @@ TEST_F(HubFolder, NeverPassesOverWeightsThatItCannotRead) {
   EXPECT_NO_THROW(open("model", {}, Weights::skip));
 }
 
+TEST_F(HubFolder, JoinsTheTensorsOfOneParameter) {
+  const Model model = with_sliced_head({2, 2}, 5);
+  write_model(model.hub_tensors);
+  const auto weights = open_hub_weights(scratch / "model", model);
+  EXPECT_TRUE(weights->has("head.logits.weight"));
+  EXPECT_FALSE(weights->has("layers.0.router.bias"));
+  for (int64_t begin = 0; begin <= 20; ++begin) {
+    for (int64_t end = begin; end <= 20; ++end)
+      expect_pattern(*weights, "head.logits.weight", 0, {begin, end});
+  }
+  write_model(with_sliced_head({2, 2}, 4).hub_tensors);
+  EXPECT_THAT([&] { open_hub_weights(scratch / "model", model); }, is_refused_with("slices.4", "missing"));
+}
+
 using Export = HubFolder;
 
+TEST_F(Export, CutsAParameterIntoItsTensors) {
+  ModelSource source = trained(3);
+  source.model = with_sliced_head({2, 2}, 5);
+  export_model(source, out, DType::fp32, log, 64);
+  expect_weights(*open_hub_weights(out, source.model), tiny_model(), 3);
+  EXPECT_EQ(log.warnings, "");
+}
+
+TEST_F(Export, WarnsOfRoutingBiasesThatHaveNoPlace) {
+  std::vector<Piece> pieces = pieces_of(tiny_model(), 1, 0);
+  pieces.push_back({"layers.0.router.bias", {0, 3}, 3});
+  const Path unfinished = begin_checkpoint(scratch / "run", 1);
+  write_pattern(unfinished, 1, 0, pieces);
+  finish_checkpoint(unfinished, {1, 1, tiny_model().config_json});
+  ModelSource source = open("run");
+  EXPECT_TRUE(source.weights->has("layers.0.router.bias"));
+  expect_pattern(*source.weights, "layers.0.router.bias", 1, {0, 3});
+
+  source.model.hub_tensors.push_back({"layers.0.router.bias", "bias", {3}});
+  export_model(source, scratch / "with-place", DType::fp32, log);
+  EXPECT_EQ(log.warnings, "");
+  source.model.hub_tensors.pop_back();
+  export_model(source, out, DType::fp32, log);
+  EXPECT_THAT(log.warnings, AllOf(HasSubstr("layers.0.router.bias"), HasSubstr("choose experts without it")));
+  expect_weights(*open("out").weights, tiny_model(), 1);
+}
+
 TEST_F(Export, KeepsWeightsCompanionsAndTheContext) {
-  export_model(trained(3, tiny_model(tied)), out, DType::bf16);
+  export_model(trained(3, tiny_model(tied)), out, DType::bf16, log);
   const ModelSource exported = open("out");
   expect_weights(*exported.weights, exported.model, 3);
   EXPECT_EQ(exported.context, 48);
@@ -175,13 +217,13 @@ TEST_F(Export, OfAModelTrainedOnBytesHasItsEndTokenAndNoOtherTokenizer) {
   ModelSource source = open("run");
   EXPECT_TRUE(source.companions.empty());
   source.companions = {{"tokenizer.json", "{}"}};
-  export_model(source, out, DType::fp32);
-  export_model(source, out, DType::bf16);
+  export_model(source, out, DType::fp32, log);
+  export_model(source, out, DType::bf16, log);
   EXPECT_THAT(names_in(out), ElementsAre("config.json", "model.safetensors"));
   EXPECT_EQ(open("out").tokenizer, "bytes");
   EXPECT_THAT(open("out").model.end_tokens, ElementsAre(256));
 
-  export_model(open("run", R"({"eos_token_id": 10})"), scratch / "lines", DType::fp32);
+  export_model(open("run", R"({"eos_token_id": 10})"), scratch / "lines", DType::fp32, log);
   EXPECT_THAT(open("lines").model.end_tokens, ElementsAre(10));
 }
 
@@ -191,15 +233,15 @@ TEST_F(Export, RefusesAPlaceThatARunKeepsForCheckpoints) {
   for (const char* place :
        {"run/checkpoints/step-00000099", "run/checkpoints/step-00000099/", "link/step-00000099",
         "run/checkpoints/step-00000001/hub", "run/checkpoints/unfinished-step-00000002"}) {
-    EXPECT_THAT([&] { export_model(source, scratch / place, DType::fp32); },
+    EXPECT_THAT([&] { export_model(source, scratch / place, DType::fp32, log); },
                 is_refused_with(place, "for itself"));
   }
   EXPECT_THAT(names_in(scratch / "run/checkpoints"), ElementsAre("step-00000001"));
-  EXPECT_NO_THROW(export_model(source, scratch / "exports/step-00000001", DType::fp32));
+  EXPECT_NO_THROW(export_model(source, scratch / "exports/step-00000001", DType::fp32, log));
 }
 
 TEST_F(Export, ReplacesAnEarlierOneAndLeavesNothingStale) {
-  export_model(trained(1), out, DType::fp32, 400);
+  export_model(trained(1), out, DType::fp32, log, 400);
   EXPECT_THAT(names_in(out), ElementsAre("config.json", "merges.txt", "model-00001-of-00002.safetensors",
                                          "model-00002-of-00002.safetensors", "model.safetensors.index.json"));
   expect_weights(*open("out").weights, tiny_model(), 1);
@@ -208,7 +250,7 @@ TEST_F(Export, ReplacesAnEarlierOneAndLeavesNothingStale) {
   scratch.write("out/tokenizer.json", "mine");
   ModelSource later = trained(2);
   later.companions.clear();
-  export_model(later, out, DType::bf16);
+  export_model(later, out, DType::bf16, log);
   EXPECT_THAT(names_in(out), ElementsAre("README.md", "config.json", "model.safetensors", "tokenizer.json"));
   expect_weights(*open("out").weights, tiny_model(), 2);
 }
@@ -216,17 +258,17 @@ TEST_F(Export, ReplacesAnEarlierOneAndLeavesNothingStale) {
 TEST_F(Export, RefusesToOverwriteAnythingElse) {
   const ModelSource source = trained(1);
   const auto exporting = [&](const Path& to) {
-    return [&source, to] { export_model(source, to, DType::fp32); };
+    return [this, &source, to] { export_model(source, to, DType::fp32, log); };
   };
   EXPECT_THAT(exporting(source.path), is_refused_with("own folder"));
   EXPECT_THAT(exporting(scratch / "run"), is_refused_with("run's folder"));
   write_model(tiny_model().hub_tensors);
   EXPECT_THAT(exporting(scratch / "model"), is_refused_with("model.safetensors", "did not export"));
-  EXPECT_THAT([&] { export_model(open("model/config.json"), out, DType::fp32); },
+  EXPECT_THAT([&] { export_model(open("model/config.json"), out, DType::fp32, log); },
               is_refused_with("no weights"));
 
-  export_model(open("model", R"({"rope_theta": 5})"), out, DType::fp32);
-  EXPECT_THAT([&] { export_model(open("out"), out / ".", DType::bf16); }, is_refused_with("own folder"));
+  export_model(open("model", R"({"rope_theta": 5})"), out, DType::fp32, log);
+  EXPECT_THAT([&] { export_model(open("out"), out / ".", DType::bf16, log); }, is_refused_with("own folder"));
   EXPECT_THAT(exporting(out), is_refused_with("another model", "rope_theta"));
   scratch.write("out/config.json", tiny_config);
   EXPECT_THAT(exporting(out), is_refused_with("config.json", "changed"));
@@ -235,24 +277,25 @@ TEST_F(Export, RefusesToOverwriteAnythingElse) {
 
 TEST_F(Export, ThatFailsLeavesTheEarlierOneWhole) {
   struct Unreadable final : TensorSource {
+    bool has(std::string_view /*name*/) const override { return true; }
     void read(std::string_view /*name*/, int64_t /*first*/, std::span<float> /*out*/) const override {
       fail("cannot read");
     }
   };
   ModelSource source = trained(1);
-  export_model(source, out, DType::fp32);
+  export_model(source, out, DType::fp32, log);
   const auto names = names_in(out);
   source.weights = std::make_shared<Unreadable>();
-  EXPECT_THROW(export_model(source, out, DType::bf16), RunError);
+  EXPECT_THROW(export_model(source, out, DType::bf16, log), RunError);
   EXPECT_EQ(names_in(out), names);
   expect_weights(*open("out").weights, tiny_model(), 1);
 }
 
 TEST_F(Export, CompletesOneThatWasKilled) {
-  export_model(trained(1), out, DType::fp32, 400);
+  export_model(trained(1), out, DType::fp32, log, 400);
   remove_path(out / "config.json");
   scratch.write("out/.unfinished-export/model.safetensors", "half");
-  export_model(trained(2), out, DType::fp32);
+  export_model(trained(2), out, DType::fp32, log);
   EXPECT_THAT(names_in(out), ElementsAre("config.json", "merges.txt", "model.safetensors"));
   expect_weights(*open("out").weights, tiny_model(), 2);
 }

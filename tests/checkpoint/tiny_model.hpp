@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <vector>
@@ -16,6 +17,17 @@ inline constexpr std::string_view tiny_config =
 
 inline Model tiny_model(std::string_view overrides = {}) {
   return read_model(tiny_config, "tiny", overrides);
+}
+
+/// The tiny model, with the head's 20 elements as several tensors, which are listed last to first.
+inline Model with_sliced_head(const std::vector<int64_t>& shape, int64_t slices) {
+  Model model = tiny_model();
+  model.hub_tensors.pop_back();
+  for (int64_t slice = slices - 1; slice >= 0; --slice) {
+    model.hub_tensors.push_back(
+        {"head.logits.weight", fmt::format("slices.{}", slice), shape, "", slice * shape[0] * shape[1]});
+  }
+  return model;
 }
 
 /// Small whole numbers, which bf16 holds exactly, and which differ by name, index and step.
@@ -35,7 +47,7 @@ inline void expect_pattern(const TensorSource& source, std::string_view name, in
 
 inline void expect_weights(const TensorSource& source, const Model& model, int64_t step) {
   for (const HubTensor& tensor : model.hub_tensors) {
-    expect_pattern(source, tensor.parameter, step, {0, tensor.elements()});
+    expect_pattern(source, tensor.parameter, step, {tensor.first, tensor.first + tensor.elements()});
   }
 }
 
@@ -51,7 +63,14 @@ inline std::vector<Piece> pieces_of(const Model& model, int64_t parts, int64_t r
 inline void write_pattern(const Path& unfinished, int64_t step, int64_t rank,
                           const std::vector<Piece>& pieces) {
   write_part(unfinished, rank, pieces, [&](size_t piece, int64_t first, std::span<float> out) {
-    fill_pattern(pieces[piece].tensor, step, first, out);
+    const int64_t width = pieces[piece].elements.size();
+    while (!out.empty()) {
+      const auto run = out.first(std::min<int64_t>(std::ssize(out), width - first % width));
+      fill_pattern(pieces[piece].tensor, step,
+                   pieces[piece].elements.begin + first / width * pieces[piece].stride + first % width, run);
+      out = out.subspan(run.size());
+      first += std::ssize(run);
+    }
   });
 }
 
