@@ -26,13 +26,33 @@ bool is_literal_or_number(std::string_view token) {
   return !token.empty() && std::from_chars(std::to_address(token.begin()), end, number).ptr == end;
 }
 
+/// A scalar as it is written, or the opening bracket of anything else.
+std::string_view first_token_of(ondemand::value& value) {
+  const std::string_view token = value.raw_json_token();
+  return token.substr(0, token.find_last_not_of(json_spaces) + 1);
+}
+
+/// Other trainers take the loss only where one of these is 1.
+bool is_loss_mask(std::string_view name) {
+  return name == "completion_mask" || name == "assistant_masks" || name == "loss_mask";
+}
+
+struct FieldsFound {
+  std::optional<std::string_view> text;
+  bool text_field = false;  ///< Whether or not it holds a string.
+  bool input_ids = false;
+  bool completion = false;
+};
+
 }  // namespace
 
 class RecordReader::Parser {
  public:
-  explicit Parser(DataSource source) : source_(std::move(source)) {}
+  Parser(DataSource source, Prefer prefer) : source_(std::move(source)), prefer_(prefer) {}
 
-  std::string_view document_of(std::string_view line, int64_t number) {
+  std::string place() const { return fmt::format("{}, line {}", source_.path.string(), number_); }
+
+  Record read(std::string_view line, int64_t number) {
     number_ = number;
     if (line[line.find_first_not_of(json_spaces)] == '[') {
       refuse_line(
@@ -54,37 +74,95 @@ class RecordReader::Parser {
   }
 
  private:
-  std::string_view document_in(ondemand::document& record) const {
+  Record document_in(ondemand::document& record) const {
+    const FieldsFound found = survey_fields(record);
+    if (found.input_ids && (!found.text || prefer_ == Prefer::ids)) {
+      record.rewind();
+      return id_fields_in(record);
+    }
+    if (found.text) return *found.text;
+    if (found.text_field) {
+      refuse_line(fmt::format("{} is not a string. Correct or remove the line; token ids belong in input_ids",
+                              quote(source_.field)));
+    }
+    if (found.completion) {
+      refuse_line(R"(records with prompt and completion are not supported yet. Join the two in "text", or )"
+                  "tokenize them into input_ids and labels");
+    }
+    refuse_line(
+        fmt::format(R"(the record has no field {}. Name the right one with {{path = "...", field = "..."}})",
+                    quote(source_.field)));
+  }
+
+  /// Checks the structure of the whole record on the way.
+  FieldsFound survey_fields(ondemand::document& record) const {
     ondemand::object fields;
     if (const auto error = record.get_object().get(fields); error == simdjson::INCORRECT_TYPE) {
       refuse_line(R"(the line is not a JSON object. Write each as {"text": "..."})");
     } else if (error != simdjson::SUCCESS) {
       refuse_malformed("the line does not end with }");
     }
-    std::optional<std::string_view> document;
-    std::string_view unsupported;
+    FieldsFound found;
     for (ondemand::field field : fields) {
       const std::string_view name = field.unescaped_key();
-      if (name == source_.field && !document) {
-        if (!field.value().raw_json_token().starts_with('"')) {
-          refuse_line(fmt::format("{} is not a string. Correct or remove the line", quote(name)));
-        }
-        document = field.value().get_string().value();
+      const std::string_view token = first_token_of(field.value());
+      if (name == source_.field && !found.text && token.starts_with('"')) {
+        found.text = field.value().get_string().value();
         continue;
       }
-      if (name == "input_ids") {
-        unsupported = "records with input_ids are not supported yet. Save the ids as a .npy file";
-      } else if (name == "completion") {
-        unsupported = R"(records with prompt and completion are not supported yet. Join the two in "text")";
-      }
+      if (name == source_.field) found.text_field = true;
+      if (name == "input_ids" && token != "null") found.input_ids = true;
+      if (name == "completion") found.completion = true;
       pass_over(field.value(), 1);
     }
     if (record.current_location().error() == simdjson::SUCCESS) refuse_malformed("more follows the object");
-    if (document) return *document;
-    if (!unsupported.empty()) refuse_line(unsupported);
-    refuse_line(
-        fmt::format(R"(the record has no field {}. Name the right one with {{path = "...", field = "..."}})",
-                    quote(source_.field)));
+    return found;
+  }
+
+  IdFields id_fields_in(ondemand::document& record) const {
+    IdFields lists;
+    std::string_view loss_mask;
+    for (ondemand::field field : record.get_object()) {
+      const std::string_view name = field.unescaped_key();
+      // A table that is saved as JSON Lines has null wherever a row lacks a column.
+      if (first_token_of(field.value()) == "null") continue;
+      if (name == "input_ids") {
+        lists.input_ids = integers_in(field.value(), name);
+      } else if (name == "labels") {
+        lists.labels = integers_in(field.value(), name);
+      } else if (name == "attention_mask") {
+        lists.attention_mask = integers_in(field.value(), name);
+      } else if (is_loss_mask(name)) {
+        loss_mask = name;
+      }
+    }
+    if (!loss_mask.empty() && !lists.labels) {
+      refuse_line(fmt::format(
+          "{} is not read, so loss would be taken on every token. Add labels, with -100 where it is 0",
+          loss_mask));
+    }
+    return lists;
+  }
+
+  std::vector<int64_t> integers_in(ondemand::value list, std::string_view name) const {
+    if (const std::string_view token = first_token_of(list); token != "[") {
+      refuse_line(
+          fmt::format("{} is not a list: it begins with {}. Write one integer for each token, as in "
+                      "[1, 2, 3]",
+                      name, quote(token)));
+    }
+    std::vector<int64_t> integers;
+    for (ondemand::value element : list.get_array()) {
+      const std::string_view token = first_token_of(element);
+      const char* end = std::to_address(token.end());
+      const auto parsed = std::from_chars(std::to_address(token.begin()), end, integers.emplace_back());
+      if (parsed.ec == std::errc() && parsed.ptr == end) continue;
+      refuse_line(
+          fmt::format("{}[{}] is {}, not a 64-bit integer. Write one flat list of integers, without "
+                      "quotes or decimal points",
+                      name, integers.size() - 1, token == "[" ? "a list" : quote(token)));
+    }
+    return integers;
   }
 
   /// Checks a value's structure without converting it. The library's own skipping only counts brackets.
@@ -93,8 +171,7 @@ class RecordReader::Parser {
     if (depth > record_depth_limit) {
       refuse_line(fmt::format("it is nested more than {} levels deep. Remove the line", record_depth_limit));
     }
-    std::string_view token = value.raw_json_token();
-    token = token.substr(0, token.find_last_not_of(json_spaces) + 1);
+    const std::string_view token = first_token_of(value);
     if (token == "{") {
       for (ondemand::field field : value.get_object()) pass_over(field.value(), depth + 1);
     } else if (token == "[") {
@@ -107,7 +184,7 @@ class RecordReader::Parser {
   }
 
   [[noreturn]] void refuse_line(std::string_view cause_and_remedy) const {
-    refuse("{}, line {}: {}.", source_.path.string(), number_, cause_and_remedy);
+    refuse("{}: {}.", place(), cause_and_remedy);
   }
 
   [[noreturn]] void refuse_malformed(std::string_view cause) const {
@@ -116,17 +193,19 @@ class RecordReader::Parser {
   }
 
   DataSource source_;
+  Prefer prefer_;
   ondemand::parser parser_;
   std::string padded_;
   int64_t number_ = 0;
 };
 
-RecordReader::RecordReader(const DataSource& source) : parser_(std::make_unique<Parser>(source)) {}
+RecordReader::RecordReader(const DataSource& source, Prefer prefer)
+    : parser_(std::make_unique<Parser>(source, prefer)) {}
 
 RecordReader::~RecordReader() = default;
 
-std::string_view RecordReader::document_of(std::string_view line, int64_t number) {
-  return parser_->document_of(line, number);
-}
+Record RecordReader::read(std::string_view line, int64_t number) { return parser_->read(line, number); }
+
+std::string RecordReader::place() const { return parser_->place(); }
 
 }  // namespace lockstep

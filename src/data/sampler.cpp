@@ -1,14 +1,14 @@
 #include "data/sampler.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "data/permutation.hpp"
 
 namespace lockstep {
 
-Sampler::Sampler(const Corpus& corpus, int64_t seq_len, bool shuffle, uint64_t seed)
-    : corpus_(&corpus),
+Sampler::Sampler(const Corpus& corpus, int64_t seq_len, bool shuffle, uint64_t seed, DocumentMask mask)
+    : cutter_(corpus, seq_len, std::move(mask)),
       seq_len_(seq_len),
       shuffle_(shuffle),
       seed_(seed),
@@ -18,6 +18,14 @@ Sampler::Sampler(const Corpus& corpus, int64_t seq_len, bool shuffle, uint64_t s
         "{} is too short: it has {} tokens, and a sample takes data.seq_len + 1 = {}. Add data, or lower "
         "data.seq_len.",
         corpus.name(), corpus.size(), seq_len + 1);
+  }
+  require_a_target(corpus);
+  // Only the shifts of a shuffled run ever reach the tokens after the last whole sample.
+  if (!shuffle && corpus.first_target() > samples_per_epoch_ * seq_len) {
+    refuse(
+        "{} has no target in any whole sample: every label before token {} is -100. Add data, or lower "
+        "data.seq_len.",
+        corpus.name(), corpus.first_target());
   }
 }
 
@@ -32,16 +40,9 @@ int64_t Sampler::start_of(int64_t sample) const {
          static_cast<int64_t>(shift);
 }
 
-void Sampler::read(int64_t sample, std::span<int32_t> tokens, std::span<int32_t> targets) const {
-  LOCKSTEP_CHECK(sample >= 0 && std::ssize(tokens) == seq_len_ && std::ssize(targets) == seq_len_,
-                 "sample {} needs room for {} tokens", sample, seq_len_);
-  const int64_t start = start_of(sample);
-  // A shift can push the last sample past the stream's end, where it goes on at the stream's start.
-  const auto before_end = static_cast<size_t>(std::min(seq_len_, corpus_->size() - start - 1));
-  corpus_->read(start, tokens.first(1));
-  corpus_->read(start + 1, targets.first(before_end));
-  corpus_->read(0, targets.subspan(before_end));
-  std::ranges::copy(targets.first(targets.size() - 1), tokens.begin() + 1);
+void Sampler::read(int64_t sample, const Sample& out) const {
+  LOCKSTEP_CHECK(sample >= 0, "there is no sample {}", sample);
+  cutter_.cut(start_of(sample), seq_len_, out);
 }
 
 }  // namespace lockstep

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "data/corpus.hpp"
+#include "data/sample.hpp"
+#include "data/sample_cutter.hpp"
 
 namespace lockstep {
 
@@ -11,17 +12,17 @@ namespace lockstep {
 /// can read any sample. The corpus must outlive it.
 class Sampler {
  public:
-  /// Refuses a corpus that is shorter than one sample.
-  Sampler(const Corpus& corpus, int64_t seq_len, bool shuffle, uint64_t seed);
+  /// Refuses a corpus that is shorter than one sample, or whose samples have no target.
+  Sampler(const Corpus& corpus, int64_t seq_len, bool shuffle, uint64_t seed, DocumentMask mask = {});
 
   int64_t samples_per_epoch() const { return samples_per_epoch_; }
-  /// Samples count from 0 and on through the epochs. Both spans hold seq_len ids. Allocates nothing.
-  void read(int64_t sample, std::span<int32_t> tokens, std::span<int32_t> targets) const;
+  /// Samples count from 0 and on through the epochs. Allocates nothing.
+  void read(int64_t sample, const Sample& out) const;
 
  private:
   int64_t start_of(int64_t sample) const;
 
-  const Corpus* corpus_;
+  SampleCutter cutter_;
   int64_t seq_len_;
   bool shuffle_;
   uint64_t seed_;

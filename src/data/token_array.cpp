@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "data/sample.hpp"
 
 namespace lockstep {
 namespace {
@@ -40,16 +41,49 @@ auto reader_of(IntegerType type) {
   }
 }
 
+IntegerType type_of_held(const Documents& documents) {
+  const bool narrow = std::holds_alternative<std::vector<uint16_t>>(documents.tokens);
+  return narrow ? IntegerType{sizeof(uint16_t), false} : IntegerType{sizeof(int32_t), true};
+}
+
 }  // namespace
 
-TokenArray::TokenArray(Path path, std::vector<uint16_t> tokens)
-    : path_(std::move(path)), type_{sizeof(uint16_t), false}, held_(std::move(tokens)) {}
+TokenArray::TokenArray(Path path, Documents documents)
+    : path_(std::move(path)), type_(type_of_held(documents)), held_(std::move(documents)) {}
 
 TokenArray::TokenArray(Path path, MappedFile file, std::span<const std::byte> data, IntegerType type)
     : path_(std::move(path)), type_(type), file_(std::move(file)), mapped_(data) {}
 
+std::span<const std::byte> TokenArray::data() const {
+  if (file_) return mapped_;
+  return std::visit([](const auto& tokens) { return std::as_bytes(std::span(tokens)); }, held_.tokens);
+}
+
+int64_t TokenArray::next_target(int64_t first) const {
+  while (first < std::ssize(held_.labels) && held_.labels[static_cast<size_t>(first)] == no_target) ++first;
+  return first;
+}
+
 void TokenArray::read(int64_t first, std::span<int32_t> out, int64_t vocab_size) const {
   reader_of(type_)(path_, data().data(), first, out, vocab_size);
+}
+
+void TokenArray::apply_labels(int64_t first, std::span<int32_t> tokens) const {
+  if (!held_.labels.empty()) std::copy_n(held_.labels.begin() + first, tokens.size(), tokens.begin());
+}
+
+void TokenArray::mark_document_ends(int64_t first, std::span<const int32_t> tokens,
+                                    std::span<const int64_t> end_tokens, std::span<int32_t> marks) const {
+  const int64_t stop = first + std::ssize(tokens);
+  const auto mark_before = [&](int64_t end) { marks[static_cast<size_t>(end - 1 - first)] = 1; };
+  std::ranges::transform(tokens, marks.begin(), [&](int64_t token) {
+    return is_token_file() && std::ranges::find(end_tokens, token) != end_tokens.end() ? 1 : 0;
+  });
+  for (auto end = std::ranges::upper_bound(held_.ends, first); end != held_.ends.end() && *end <= stop;
+       ++end) {
+    mark_before(*end);
+  }
+  if (stop == size()) mark_before(stop);
 }
 
 void TokenArray::check(int64_t vocab_size) const {

@@ -1,26 +1,27 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "data/corpus.hpp"
+#include "data/sample.hpp"
+#include "data/sample_cutter.hpp"
 
 namespace lockstep {
 
-/// A corpus in order, with every token but the first as a target exactly once. The corpus must outlive it.
+/// A corpus in order, with each of its targets exactly once. The corpus must outlive it.
 class ValidationReader {
  public:
   /// Refuses a corpus without a target.
-  ValidationReader(const Corpus& corpus, int64_t seq_len);
+  ValidationReader(const Corpus& corpus, int64_t seq_len, DocumentMask mask = {});
 
   int64_t samples() const;
-  int64_t targets() const { return corpus_->size() - 1; }
-  /// Returns the number of real targets. The rest of the last sample, and all of any sample after it, is
-  /// token 0 with target -1. Both spans hold seq_len ids. Allocates nothing.
-  int64_t read(int64_t sample, std::span<int32_t> tokens, std::span<int32_t> targets) const;
+  /// The rest of the last sample, and all of any sample after it, is token 0 without a target, and its
+  /// positions count on. Allocates nothing.
+  void read(int64_t sample, const Sample& out) const;
 
  private:
-  const Corpus* corpus_;
+  SampleCutter cutter_;
+  int64_t places_;  ///< The tokens that have a successor.
   int64_t seq_len_;
 };
 

@@ -83,7 +83,6 @@ TEST_F(CorpusTest, ABadRecordIsRefusedWithItsLine) {
   EXPECT_THAT(with(R"({"text": null})"), is_refused_with("line 3", "not a string"));
   EXPECT_THAT(with(R"({"body": "a"})"), is_refused_with("line 3", "no field \"text\""));
   EXPECT_THAT(with(R"({"prompt": "a", "completion": "b"})"), is_refused_with("completion", "not supported"));
-  EXPECT_THAT(with(R"({"input_ids": [1]})"), is_refused_with("input_ids", "not supported"));
 }
 
 TEST_F(CorpusTest, OtherFieldsMayHoldWhateverPythonWrites) {

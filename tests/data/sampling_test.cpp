@@ -3,6 +3,7 @@
 
 #include "data/npy_file.hpp"
 #include "data/permutation.hpp"
+#include "data/sample_buffers.hpp"
 #include "data/sampler.hpp"
 #include "data/validation_reader.hpp"
 #include "support/refusal.hpp"
@@ -13,6 +14,8 @@ namespace {
 
 using ::testing::ElementsAre;
 using testing::is_refused_with;
+using testing::sample_of;
+using testing::SampleBuffers;
 
 /// Each token is its own position.
 Corpus counting_corpus(int32_t size) {
@@ -21,17 +24,6 @@ Corpus counting_corpus(int32_t size) {
   std::iota(ids.begin(), ids.end(), 0);
   const std::vector<DataSource> sources = {{folder.write("a.npy", testing::npy_file(ids))}};
   return {"data.train", sources, nullptr, size};
-}
-
-struct FourTokens {
-  std::array<int32_t, 4> tokens{};
-  std::array<int32_t, 4> targets{};
-};
-
-FourTokens sample_of(const Sampler& sampler, int64_t number) {
-  FourTokens sample;
-  sampler.read(number, sample.tokens, sample.targets);
-  return sample;
 }
 
 std::vector<int32_t> starts_in_epoch(const Sampler& sampler, int64_t epoch) {
@@ -74,7 +66,7 @@ TEST(Sampler, NoEpochHasATargetTwiceAndTheLastSampleWrapsAround) {
   for (int64_t epoch = 0; epoch < 20; ++epoch) {
     std::set<int32_t> targets;
     for (int64_t i = 0; i < 10; ++i) {
-      const FourTokens sample = sample_of(sampler, 10 * epoch + i);
+      const SampleBuffers sample = sample_of(sampler, 10 * epoch + i);
       for (size_t j = 0; j < 4; ++j) ASSERT_EQ(sample.targets[j], (sample.tokens[j] + 1) % 41);
       targets.insert(sample.targets.begin(), sample.targets.end());
       shifts.insert(sample.tokens[0] % 4);
@@ -106,16 +98,13 @@ TEST(Sampler, RefusesACorpusShorterThanOneSample) {
 TEST(ValidationReader, CountsEachTargetOnceAndPadsTheRest) {
   const Corpus corpus = counting_corpus(7);
   const ValidationReader reader(corpus, 4);
-  FourTokens sample;
   EXPECT_EQ(reader.samples(), 2);
-  EXPECT_EQ(reader.read(0, sample.tokens, sample.targets), 4);
-  EXPECT_THAT(sample.targets, ElementsAre(1, 2, 3, 4));
-  EXPECT_EQ(reader.read(1, sample.tokens, sample.targets), 2);
-  EXPECT_THAT(sample.tokens, ElementsAre(4, 5, 0, 0));
-  EXPECT_THAT(sample.targets, ElementsAre(5, 6, -1, -1));
-  EXPECT_EQ(reader.read(2, sample.tokens, sample.targets), 0);
-  EXPECT_THAT(sample.tokens, ElementsAre(0, 0, 0, 0));
-  EXPECT_THAT(sample.targets, ElementsAre(-1, -1, -1, -1));
+  EXPECT_THAT(sample_of(reader, 0).targets, ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(sample_of(reader, 1).tokens, ElementsAre(4, 5, 0, 0));
+  EXPECT_THAT(sample_of(reader, 1).targets, ElementsAre(5, 6, -1, -1));
+  EXPECT_THAT(sample_of(reader, 1).positions, ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(sample_of(reader, 2).tokens, ElementsAre(0, 0, 0, 0));
+  EXPECT_THAT(sample_of(reader, 2).targets, ElementsAre(-1, -1, -1, -1));
   EXPECT_EQ(ValidationReader(corpus, 3).samples(), 2);
 }
 
