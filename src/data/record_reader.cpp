@@ -32,6 +32,12 @@ std::string_view first_token_of(ondemand::value& value) {
   return token.substr(0, token.find_last_not_of(json_spaces) + 1);
 }
 
+std::string shown_element(std::string_view first_token) {
+  if (first_token == "[") return "a list";
+  if (first_token == "{") return "an object";
+  return first_token.starts_with('"') ? "a string" : quote(first_token);
+}
+
 /// Other trainers take the loss only where one of these is 1.
 bool is_loss_mask(std::string_view name) {
   return name == "completion_mask" || name == "assistant_masks" || name == "loss_mask";
@@ -160,7 +166,7 @@ class RecordReader::Parser {
       refuse_line(
           fmt::format("{}[{}] is {}, not a 64-bit integer. Write one flat list of integers, without "
                       "quotes or decimal points",
-                      name, integers.size() - 1, token == "[" ? "a list" : quote(token)));
+                      name, integers.size() - 1, shown_element(token)));
     }
     return integers;
   }

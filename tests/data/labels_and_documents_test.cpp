@@ -92,7 +92,7 @@ TEST_F(RecordsTest, ABadListIsRefusedWithItsLineAndEntry) {
       {R"("[1, 2]")", "input_ids is not a list", "for each token"},
       {"[1, 2.0]", "input_ids[1] is \"2.0\"", "decimal"},
       {"[1e2]", "input_ids[0] is \"1e2\"", "integer"},
-      {R"(["1"])", "input_ids[0]", "quotes"},
+      {R"(["1"])", "input_ids[0] is a string", "quotes"},
       {"[null]", "input_ids[0] is \"null\"", "integer"},
       {"[[1, 2]]", "input_ids[0] is a list", "flat"},
       {"[18446744073709551617]", "input_ids[0]", "64-bit"},
