@@ -24,6 +24,12 @@ constexpr Range intersect(Range a, Range b) {
   return {begin, std::max(begin, std::min(a.end, b.end))};
 }
 
+/// The shortest range that has both. An empty one counts for nothing.
+constexpr Range hull(Range a, Range b) {
+  if (a.empty() || b.empty()) return a.empty() ? b : a;
+  return {std::min(a.begin, b.begin), std::max(a.end, b.end)};
+}
+
 /// Part `index` of `whole` cut into `parts`, whose sizes differ by at most one, the larger ones first.
 constexpr Range part_of(Range whole, int64_t parts, int64_t index) {
   const auto start = [&](int64_t i) {

@@ -10,13 +10,13 @@ namespace {
 
 /// For each buffer, in calls. Resident buffers and those of other routines have none.
 std::vector<Lifetime> transient_lifetimes(const Program& program, const Routine& routine) {
-  const std::vector<size_t> completed = completion_points(program, routine);
+  const std::vector<Range> spans = busy_spans(program, routine);
   std::vector<Lifetime> lifetimes(program.buffers.size());
   for (size_t index = 0; index < routine.calls.size(); ++index) {
     for (const BufferId id : routine.calls[index].buffers) {
       if (program.buffers[id].resident) continue;
       lifetimes[id].bytes = program.buffers[id].bytes;
-      lifetimes[id].cover({static_cast<int64_t>(index), static_cast<int64_t>(completed[index])});
+      lifetimes[id].cover(spans[index]);
     }
   }
   return lifetimes;

@@ -6,9 +6,41 @@
 namespace lockstep {
 namespace {
 
-Stream stream_for(const Node& node) {
-  return node.op.as<ops::Reshard>() ? Stream::communication : Stream::compute;
-}
+/// The transfers that the compute stream has not yet had to wait for.
+class TransfersUnderWay {
+ public:
+  explicit TransfersUnderWay(const Graph& graph) : graph_(graph) {}
+
+  void start(const Node& transfer, size_t run) {
+    transfer.operands.for_each([&](ValueId id, Side side) { touches_.push_back({id, side != Side::inputs, run}); });
+  }
+
+  /// Whether the node has to wait for one, which ends that and all before it.
+  bool hold_up(const Node& node) {
+    std::optional<size_t> awaited;
+    for (const Touch& touch : touches_) {
+      node.operands.for_each([&](ValueId id, Side side) {
+        if ((touch.writes || side != Side::inputs) && overlap(id, touch.value)) awaited = touch.run;
+      });
+    }
+    std::erase_if(touches_, [&](const Touch& touch) { return touch.run <= awaited; });
+    return awaited.has_value();
+  }
+
+ private:
+  struct Touch {
+    ValueId value;
+    bool writes;
+    size_t run;
+  };
+
+  bool overlap(ValueId a, ValueId b) const {
+    return graph_.whole_of(a) == graph_.whole_of(b) && !intersect(graph_.rows_of(a), graph_.rows_of(b)).empty();
+  }
+
+  const Graph& graph_;
+  std::vector<Touch> touches_;
+};
 
 class BlockCutter {
  public:
@@ -17,7 +49,7 @@ class BlockCutter {
     find_runs();
     place_stores();
     for (size_t run = 0; run < runs_.size(); ++run) write_block(run);
-  }
+ find_handovers(); }
 
   GraphBlocks result() && { return std::move(result_); }
 
@@ -32,13 +64,18 @@ class BlockCutter {
     return fmt::format("{} {}", name_of(first.phase), graph_.sections[first.section]);
   }
 
+  /// Streams meet only between blocks, so a node that waits for a transfer starts one: the nodes before it do not
+  /// have to wait too.
   void find_runs() {
-    const auto key = [](const Node& node) { return std::tuple(node.section, node.phase, stream_for(node)); };
-    for (std::span<const Node> rest = graph_.nodes; !rest.empty();) {
-      size_t count = 1;
-      while (count < rest.size() && key(rest[count]) == key(rest[0])) ++count;
-      runs_.push_back({rest.first(count), {stream_for(rest[0])}});
-      rest = rest.subspan(count);
+    const auto key = [](const Node& node) { return std::tuple(node.section, node.phase, stream_for(node.op), node.loop); };
+    TransfersUnderWay transfers(graph_);
+    for (const Node& node : graph_.nodes) {
+      const Stream stream = stream_for(node.op);
+      const bool waits = stream == Stream::compute && transfers.hold_up(node);
+      if (runs_.empty() || waits || key(node) != key(runs_.back().nodes.front())) runs_.push_back({{&node, 0}, {stream}});
+      std::span<const Node>& nodes = runs_.back().nodes;
+      nodes = {nodes.data(), nodes.size() + 1};
+      if (stream != Stream::compute) transfers.start(node, runs_.size());
     }
   }
 
@@ -47,8 +84,9 @@ class BlockCutter {
     std::vector<std::vector<size_t>> users(places_.size());
     for (size_t run = 0; run < runs_.size(); ++run) {
       for (const Node& node : runs_[run].nodes) {
-        node.operands.for_each([&](ValueId id, Side) {
-          if (graph_.values[id].role != Role::activation) return;
+        node.operands.for_each([&](ValueId operand, Side) {
+ const ValueId id = graph_.whole_of(operand);
+ if (graph_.values[id].role != Role::activation) return;
           const size_t store = storage_.homes[id].store;
           if (users[store].empty()) in_order_of_use.push_back(store);
           if (users[store].empty() || users[store].back() != run) users[store].push_back(run);
@@ -82,8 +120,13 @@ class BlockCutter {
     const Value& value = graph_.values[id];
     const int64_t element_bytes = size_of(value.type.dtype);
     TensorLayout layout = TensorLayout::dense(value.type);
-    if (value.role == Role::activation) {
-      const Home home = storage_.homes[id];
+    if (value.window) {
+      View view = view_of(value.window->whole);
+      view.offset += value.window->first * view.layout.row_stride * element_bytes;
+      view.layout.shape = value.type.shape;
+      return view;
+    }
+    if (value.role == Role::activation) { const Home home = storage_.homes[id];
       const View& place = places_[home.store];
       layout.row_stride = storage_.stores[home.store].columns;
       return {place.symbol, place.offset + home.column * element_bytes, std::move(layout), place.temporary};
@@ -117,6 +160,24 @@ class BlockCutter {
       check_adjacency(node.op, draft.steps.back().operands);
     }
     result_.segments.push_back({nodes[0].section, nodes[0].phase, builder_.add_block(draft, label_of(run))});
+    Segment& segment = result_.segments.back();
+    if (const std::optional<ValueId> loop = nodes[0].loop) segment.loop = view_of(*loop);
+    segment.dispatches = nodes.back().op.as<ops::Dispatch>() != nullptr;
+  }
+
+  void find_handovers() {
+    std::vector<const Node*> writers(graph_.values.size());
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId operand : node.operands.inputs) {
+        const ValueId id = graph_.whole_of(operand);
+        const Node* writer = writers[id];
+        if (writer == nullptr || writer->section == node.section || writer->phase == Phase::recompute) continue;
+        LOCKSTEP_CHECK(result_.handovers.emplace(std::pair(writer->phase, writer->section), view_of(id)).second,
+                       "two values leave {}", graph_.sections[writer->section]);
+        writers[id] = nullptr;
+      }
+      for (const ValueId id : node.operands.outputs) writers[graph_.whole_of(id)] = &node;
+    }
   }
 
   const Graph& graph_;

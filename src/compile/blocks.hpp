@@ -1,6 +1,8 @@
 #pragma once
 
 #include <vector>
+#include <map>
+#include <optional>
 
 #include "compile/builder.hpp"
 
@@ -24,17 +26,21 @@ struct Frame {
   int64_t bytes = 0;
 };
 
-/// A run of a graph's nodes with one section, phase and stream.
+/// A run of a graph's nodes with one section, phase, stream and loop.
 struct Segment {
   size_t section;
   Phase phase;
   BlockUse use;  ///< Its symbols are indices into GraphBlocks::symbols.
+  std::optional<View> loop{};  ///< The flag of the loop that it is part of.
+  bool dispatches = false;     ///< It is an all-to-all of expert parallelism.
 };
 
 struct GraphBlocks {
   std::vector<Segment> segments;  ///< In the graph's order.
   std::vector<Symbol> symbols;
   std::vector<Frame> frames;
+  /// What a section's F hands to the next section, and its B to the one before.
+  std::map<std::pair<Phase, size_t>, View> handovers;
 };
 
 /// Cuts a rank's graph into blocks. An activation that stays within a block is one of its temporaries;

@@ -1,6 +1,7 @@
 #include "compile/builder.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/error.hpp"
 
@@ -32,7 +33,8 @@ BufferId ProgramBuilder::transient(std::string name, Content content, int64_t by
 
 BlockUse ProgramBuilder::add_block(const BlockDraft& draft, std::string label) {
   BlockUse use{.symbols = draft.releases};
-  Block block{draft.stream, {}, std::vector<bool>(draft.releases.size(), true)};
+  constexpr SlotUse whole{{0, std::numeric_limits<int64_t>::max()}, true};
+  Block block{draft.stream, {}, std::vector(draft.releases.size(), whole)};
   // The temporaries' lifetimes, then those of the instructions' workspaces.
   std::vector<Lifetime> scratch;
   scratch.reserve(draft.temporaries.size() + draft.steps.size());
@@ -50,15 +52,17 @@ BlockUse ProgramBuilder::add_block(const BlockDraft& draft, std::string label) {
         return;
       }
       const size_t slot = index_after_adding(use.symbols, view.symbol);
-      block.writes.resize(use.symbols.size());
-      if (side != Side::inputs) block.writes[slot] = true;
+      block.slots.resize(use.symbols.size());
+      auto& [bytes, writes] = block.slots[slot];
+      bytes = hull(bytes, {view.offset, view.offset + view.layout.span_bytes()});
+      writes = writes || side != Side::inputs;
     });
   }
 
   const Packing packing = pack(scratch);
   const size_t scratch_slot = use.symbols.size();
   use.scratch_bytes = packing.bytes;
-  if (use.scratch_bytes > 0) block.writes.push_back(true);
+  if (use.scratch_bytes > 0) block.slots.push_back(whole);
   for (size_t i = 0; i < draft.steps.size(); ++i) {
     Instruction& instruction = block.instructions[i];
     instruction.operands = draft.steps[i].operands.map([&](const View& view) {
@@ -90,8 +94,8 @@ Call ProgramBuilder::call(const BlockDraft& draft, const std::string& label,
 
 Call ProgramBuilder::call(const Op& op, std::vector<View> inputs, std::vector<View> updates,
                           const std::string& label) {
-  BlockDraft draft;
-  draft.add(op, std::move(inputs), {}, std::move(updates));
+  BlockDraft draft{stream_for(op)};
+ draft.add(op, std::move(inputs), {}, std::move(updates));
   return call(draft, label);
 }
 

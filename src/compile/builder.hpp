@@ -66,7 +66,7 @@ class ProgramBuilder {
   Call call(const BlockUse& use, std::vector<BufferId> buffers, std::optional<int64_t> micro_batch = {});
   /// A call to a block whose symbols are buffers already.
   Call call(const BlockDraft& draft, const std::string& label, std::optional<int64_t> micro_batch = {});
-  /// The same for one op that has no outputs, on the compute stream.
+  /// The same for one op that has no outputs.
   Call call(const Op& op, std::vector<View> inputs, std::vector<View> updates, const std::string& label);
 
  private:

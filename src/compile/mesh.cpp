@@ -28,9 +28,19 @@ int64_t Mesh::ranks() const {
 }
 
 SubAxis Mesh::along(std::string name, std::initializer_list<Axis> axes) const {
-  SubAxis sub_axis{std::move(name), axes};
-  for (const Degree& degree : degrees_) sub_axis.size *= spans(sub_axis, degree.axis) ? degree.size : 1;
+  SubAxis sub_axis{std::move(name), {}};
+  for (const auto& [axis, size] : degrees_) {
+    if (size == 1 || std::ranges::count(axes, axis) == 0) continue;
+    sub_axis.axes.push_back(axis);
+    sub_axis.size *= size;
+  }
   return sub_axis;
+}
+
+SubAxis Mesh::tokens() const {
+  SubAxis axis = along("cp x dp", {Axis::cp, Axis::dp});
+  if (axis.axes.size() == 1) axis.name = axis.axes[0] == Axis::cp ? "cp" : "dp";
+  return axis;
 }
 
 int64_t Mesh::flat_index(int64_t rank, const SubAxis& axis) const {

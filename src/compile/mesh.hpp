@@ -39,6 +39,10 @@ class Mesh {
   int64_t ranks() const;
   /// All the ranks along `axes`.
   SubAxis along(std::string name, std::initializer_list<Axis> axes) const;
+  /// The ranks that hold different tokens and the same weights: along cp and dp.
+  SubAxis tokens() const;
+  SubAxis pipeline() const { return along("pp", {Axis::pp}); }
+  SubAxis everyone() const { return along("all", {Axis::tp, Axis::cp, Axis::pp, Axis::dp}); }
   /// A rank's place in its group.
   int64_t coordinate(int64_t rank, const SubAxis& axis) const;
   /// A rank's group, itself included, in order of coordinate.

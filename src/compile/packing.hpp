@@ -16,7 +16,7 @@ struct Lifetime {
 
   /// Makes it last through `during` as well.
   void cover(Range during) {
-    time = time.empty() ? during : Range{std::min(time.begin, during.begin), std::max(time.end, during.end)};
+    time = hull(time, during);
   }
 };
 

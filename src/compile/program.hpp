@@ -40,12 +40,20 @@ struct Instruction {
   bool operator==(const Instruction&) const = default;
 };
 
+/// What a block does to one of its slots.
+struct SlotUse {
+  Range bytes{};  ///< It touches none outside these.
+  bool writes = false;
+
+  bool operator==(const SlotUse&) const = default;
+};
+
 /// Straight-line code for one stream. Every layer and micro-batch that does the same work calls the same
 /// block. Work that overlaps with a transfer is several blocks, so streams meet only between calls.
 struct Block {
   Stream stream = Stream::compute;
   std::vector<Instruction> instructions{};
-  std::vector<bool> writes{};  ///< For each slot.
+  std::vector<SlotUse> slots{};
   bool operator==(const Block&) const = default;
 };
 
@@ -57,11 +65,21 @@ struct Call {
   std::vector<size_t> waits{};  ///< Earlier calls, on other streams, that must finish first.
 };
 
+/// Calls that run again and again, or not at all, while an int32 in the arena is not zero. The first and the last
+/// are on the compute stream, and the last follows all the others.
+struct Loop {
+  Range calls;
+  BufferId buffer = 0;
+  int64_t offset = 0;
+};
+
 /// Calls in the order in which the host issues them. Every stream is idle before and after a routine.
 struct Routine {
   std::vector<Call> calls{};
-  /// What the host writes or reads: an input's or a result's buffer for each micro-batch, or a total's one.
+  /// What the host writes or reads: an input's or a result's buffer for each micro-batch, or the one of a
+/// total or of state.
   std::map<std::string, std::vector<BufferId>, std::less<>> ports{};
+ std::vector<Loop> loops{};  ///< In order.
 };
 
 /// The resident buffers of a bucket that hold what is learned. The master and moments have its `owned`

@@ -10,11 +10,17 @@ namespace {
 
 class Recomputer {
  public:
-  Recomputer(Graph graph, const Recompute& recompute)
+  Recomputer(Graph graph, const Recompute& recompute, std::span<const Range> stages)
       : graph_(std::move(graph)),
         recompute_(recompute),
         dropped_(graph_.values.size()),
-        needed_(graph_.values.size()) {}
+        needed_(graph_.values.size()), segments_(graph_.sections.size(), -1) {
+    const int64_t length = recompute.mode == Recompute::Mode::full ? recompute.segment_layers : 1;
+    for (const Range stage : stages) {
+      const Range layers = intersect(stage, {1, std::ssize(graph_.sections) - 1});
+      for (int64_t layer = layers.begin; layer < layers.end; ++layer) segments_[static_cast<size_t>(layer)] = layer - (layer - layers.begin) % length;
+    }
+  }
 
   Graph run() && {
     std::vector<Node> nodes = std::exchange(graph_.nodes, {});
@@ -31,14 +37,9 @@ class Recomputer {
   }
 
  private:
-  /// The embedding and the head, which keep nothing worth dropping, are in none: -1.
-  int64_t segment_of(const Node& node) const {
-    if (node.section == 0 || node.section + 1 == graph_.sections.size()) return -1;
-    const int64_t layers = recompute_.mode == Recompute::Mode::full ? recompute_.segment_layers : 1;
-    return (static_cast<int64_t>(node.section) - 1) / layers;
-  }
+  int64_t segment_of(const Node& node) const { return segments_[node.section]; }
 
-  void mark_dropped(std::span<const Node> nodes) {
+void mark_dropped(std::span<const Node> nodes) {
     std::vector<int64_t> segments(graph_.values.size());
     for (const Node& node : nodes) {
       if (node.phase != Phase::forward) continue;
@@ -82,16 +83,19 @@ class Recomputer {
   Recompute recompute_;
   std::vector<bool> dropped_;  ///< For each value: F computes it, and B and W may not read it.
   std::vector<bool> needed_;   ///< For each value: it is dropped, and something reads its copy.
+  /// For each section, the first of its segment. The embedding and the head, which keep nothing worth
+  /// dropping, are in none: -1.
+  std::vector<int64_t> segments_;
   std::map<ValueId, ValueId> copies_;
 };
 
 /// The largest power of two that keeps a sum of such terms below 2^62 units.
-float exact_term_bound(const Graph& graph, int64_t micro_batches) {
+float exact_term_bound(const Graph& graph, int64_t terms_per_use) {
   std::vector<uint64_t> uses(graph.values.size());
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.operands.updates) ++uses[id];
   }
-  const uint64_t terms = std::bit_ceil(std::ranges::max(uses) * static_cast<uint64_t>(micro_batches));
+  const uint64_t terms = std::bit_ceil(std::ranges::max(uses) * static_cast<uint64_t>(terms_per_use));
   return static_cast<float>(0x1p62 * fixed_unit / static_cast<double>(terms));
 }
 
@@ -115,12 +119,19 @@ Graph materialize_attention(Graph graph) {
   return graph;
 }
 
-Graph add_recomputation(Graph graph, const Recompute& recompute) {
-  if (recompute.mode == Recompute::Mode::none) return graph;
-  return Recomputer(std::move(graph), recompute).run();
+Graph spread_experts(Graph graph) {
+  for (Node& node : graph.nodes) {
+    if (node.op.as<ops::Experts>()) node.op = ops::Experts{{}, true};
+  }
+  return graph;
 }
 
-ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t micro_batches) {
+Graph add_recomputation(Graph graph, const Recompute& recompute, std::span<const Range> stages) {
+  if (recompute.mode == Recompute::Mode::none) return graph;
+  return Recomputer(std::move(graph), recompute, stages).run();
+}
+
+ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t terms_per_use) {
   if (dtype == DType::fp32) return sharded;
   Graph& graph = sharded.graph;
   const bool exact = dtype == DType::fixed64;
@@ -130,7 +141,7 @@ ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t micro_batc
   };
   std::map<ValueId, TensorType> term_types;
   for (ValueId id = 0; Value & value : graph.values) {
-    if (value.role == Role::gradient || (exact && value.role == Role::total)) {
+    if (value.role == Role::gradient || (exact && value.role == Role::total && value.type.dtype == DType::fp64)) {
       term_types[id] = value.type;
       value.type.dtype = dtype;
     }
@@ -139,12 +150,12 @@ ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t micro_batc
   Op add = ops::Accumulate{};
   std::vector<ValueId> counters;
   if (exact) {
-    const auto loss = static_cast<ValueId>(std::ranges::find(graph.values, Role::total, &Value::role) -
-                                           graph.values.begin());
-    add = ops::AccumulateExactly{{}, exact_term_bound(graph, micro_batches)};
-    counters = {
-        add_like(loss, {std::string(refused_terms_port), {DType::int64, {{Dim::element, 2}}}, Role::total})};
-  }
+    add = ops::AccumulateExactly{{}, exact_term_bound(graph, terms_per_use)};
+    const TensorType counts{DType::int64, {{Dim::element, 2}}};
+    counters = {graph.add_value({std::string(refused_terms_port), counts, Role::total})};
+    // Every rank counts its own, whatever the terms' placements.
+    sharded.distributions.push_back({counts.shape, std::vector(sharded.distributions.front().placements.size(), Placement::partial())});
+}
 
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto add_term = [&](ValueId term, ValueId sum) {

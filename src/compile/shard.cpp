@@ -1,133 +1,136 @@
 #include "compile/shard.hpp"
 
 #include <algorithm>
-#include <map>
+#include <set>
+#include <utility>
 
 #include "base/error.hpp"
+#include "compile/placement_flow.hpp"
 
 namespace lockstep {
 namespace {
 
-Placement starting_placement(const Shape& shape, const Division& division) {
-  const auto dim = std::ranges::find_if(division.dims, [&](Dim candidate) { return shape.has(candidate); });
-  return dim == division.dims.end() ? Placement::replicated() : Placement::split(*dim);
-}
-
-/// Carries placements through the nodes, on logical shapes.
-class PlacementFlow {
+class Localizer {
  public:
-  PlacementFlow(const Graph& graph, std::span<const Division> divisions)
-      : result_{{graph.values, {}, graph.sections}, {}}, axes_(divisions.size()) {
-    for (const Value& value : graph.values) {
-      Distribution& distribution = result_.distributions.emplace_back(Distribution{value.type.shape});
-      if (value.role != Role::input && value.role != Role::parameter && value.role != Role::state) continue;
-      for (const Division& division : divisions) {
-        distribution.placements.push_back(starting_placement(value.type.shape, division));
+  Localizer(ShardedGraph sharded, const Divisions& divisions, int64_t rank)
+      : sharded_(std::move(sharded)), graph_(sharded_.graph), divisions_(divisions), rank_(rank) {}
+
+  ShardedGraph run() && {
+    for (ValueId id = 0; id < graph_.values.size(); ++id) cut(id);
+    std::vector<Node> nodes = std::exchange(graph_.nodes, {});
+    for (const Node& node : nodes) {
+      for (const auto& [side, first, count] : node.op.storage().adjacent) {
+        const auto values = std::span(node.operands.on(side)).subspan(first, count);
+        if (count > 1) side_by_side_.insert(values.begin(), values.end());
       }
     }
-    for (const Node& node : graph.nodes) place(node);
+    for (Node& node : nodes) {
+      if (const auto* reshard = node.op.as<ops::Reshard>()) {
+        reshard->collective() == "local" ? change_locally(*reshard, node) : add_collective(*reshard, node);
+        continue;
+      }
+      node.op.locate(share_of(node));
+      graph_.nodes.push_back(std::move(node));
+    }
+    return std::move(sharded_);
   }
-
-  ShardedGraph result() && { return std::move(result_); }
 
  private:
-  std::vector<Placement>& placements_of(ValueId id) { return result_.distributions[id].placements; }
+  Range own_rows(int64_t rows, int64_t rank) const {
+    const SubAxis& tp = divisions_.axes[divisions_.tensor.value()];
+    return part_of({0, rows}, tp.size, divisions_.mesh.coordinate(rank, tp));
+  }
 
-  void place(Node node) {
-    const Types types = result_.graph.types_of(node);
-    Operands<ValueId>& operands = node.operands;
-    for (size_t axis = 0; axis < axes_ && node.phase != Phase::setup; ++axis) {
-      std::vector<Placement> arriving;
-      arriving.reserve(operands.inputs.size());
-      for (const ValueId input : operands.inputs) arriving.push_back(placements_of(input)[axis]);
-      const Placements rule = node.op.place(types, arriving);
-      for (size_t i = 0; i < arriving.size(); ++i) {
-        if (arriving[i] == rule.inputs[i]) continue;
-        operands.inputs[i] = resharded(operands.inputs[i], {{}, axis, arriving[i], rule.inputs[i]}, node);
-      }
-      for (size_t i = 0; i < rule.outputs.size(); ++i) settle(operands.outputs[i], axis, rule.outputs[i]);
-      for (size_t i = 0; i < rule.updates.size(); ++i) settle(operands.updates[i], axis, rule.updates[i]);
+  void cut(ValueId id) {
+    Distribution& distribution = sharded_.distributions[id];
+    TensorType& local = graph_.values[id].type;
+    for (const Extent extent : distribution.logical) {
+      distribution.held.push_back(divisions_.held(extent, distribution.placements, rank_));
+      local.shape = local.shape.resized(extent.dim, count_of(distribution.held.back()));
     }
-    result_.graph.nodes.push_back(std::move(node));
+    if (std::ranges::count(distribution.placements, Placement::split(Dim::row)) > 0) local = local.with_rows(own_rows(local.rows(), rank_).size());
   }
 
-  /// The first writer of a value decides its placement, and the others must add like to like.
-  void settle(ValueId id, size_t axis, Placement placement) {
-    std::vector<Placement>& placements = placements_of(id);
-    if (placements.size() == axis) placements.push_back(placement);
-    LOCKSTEP_CHECK(placements[axis] == placement, "{} is written both {} and {}",
-                   result_.graph.values[id].name, to_string(placements[axis]), to_string(placement));
+  Share share_of(const Node& node) const {
+    Share share;
+    node.operands.for_each([&](ValueId id, Side) {
+      const Distribution& distribution = sharded_.distributions[id];
+      for (size_t i = 0; const auto& [dim, size] : distribution.logical) share.parts.try_emplace(dim, Share::Part{distribution.held[i++], size});
+    });
+    return share;
   }
 
-  /// Each change of a value's placement is made once, before its first reader.
-  ValueId resharded(ValueId source, const ops::Reshard& change, const Node& reader) {
-    const auto [entry, is_new] = resharded_.try_emplace({source, change.axis, change.to.kind, change.to.dim});
-    if (is_new) {
-      Graph& graph = result_.graph;
-      entry->second = graph.add_value({"", graph.values[source].type});
-      result_.distributions.push_back(result_.distributions[source]);
-      placements_of(entry->second)[change.axis] = change.to;
-      graph.nodes.push_back({change, {{source}, {entry->second}}, reader.section, reader.phase});
+  /// Keeps a distribution for each value.
+  ValueId registered(ValueId added, ValueId like) {
+    sharded_.distributions.push_back(sharded_.distributions[like]);
+    return added;
+  }
+
+  void add_sum(size_t terms, ValueId from, ValueId to, const Node& at) {
+    graph_.nodes.push_back({ops::Sum{{}, terms}, {{from}, {to}}, at.section, at.phase});
+  }
+
+  void change_locally(const ops::Reshard& change, const Node& node) {
+    const ValueId source = node.operands.inputs[0];
+    const ValueId result = node.operands.outputs[0];
+    LOCKSTEP_CHECK(change.from == Placement::replicated() && (change.to == Placement::partial() || change.to.dim == Dim::row),
+                   "nothing makes the change {}", change.attributes());
+    if (change.to == Placement::partial()) {
+      add_sum(divisions_.mesh.coordinate(rank_, divisions_.axes[change.axis]) == 0 ? 1 : 0, source, result, node);
+      return;
     }
-    return entry->second;
+    const Range rows = own_rows(graph_.values[source].type.rows(), rank_);
+    if (graph_.values[source].role == Role::activation) {
+      // A copy, so that the other rows can be freed.
+      add_sum(1, registered(graph_.add_window(source, rows), result), result, node);
+    } else {
+      graph_.values[result].window = RowsOf{source, rows.begin};
+    }
   }
 
-  ShardedGraph result_;
-  size_t axes_;
-  std::map<std::tuple<ValueId, size_t, Placement::Kind, Dim>, ValueId> resharded_;
+  /// Says how the whole operand is cut into the members' shards.
+  void count_shards(ops::Reshard& change, ValueId whole, ValueId shard) const {
+    const Dim dim = change.from.is_split() ? change.from.dim : change.to.dim;
+    const TensorType& type = graph_.values[whole].type;
+    const Distribution& distribution = sharded_.distributions[shard];
+    for (const int64_t member : divisions_.mesh.group(rank_, divisions_.axes[change.axis])) {
+      change.counts.push_back(dim == Dim::row ? own_rows(type.rows(), member).size()
+                              : count_of(divisions_.held({dim, distribution.logical[dim]}, distribution.placements, member)));
+    }
+    for (auto outer = type.shape.begin(); dim != Dim::row && outer->dim != dim; ++outer) change.stretches *= outer->size;
+  }
+
+  void add_collective(ops::Reshard change, const Node& node) {
+    const auto dense_twin = [&](ValueId id) {
+      return side_by_side_.contains(id) ? registered(graph_.add_value({"", graph_.values[id].type}), id) : id;
+    };
+    const ValueId source = node.operands.inputs[0];
+    const ValueId result = node.operands.outputs[0];
+    const ValueId sent = dense_twin(source);
+    const ValueId received = dense_twin(result);
+    Operands<ValueId> operands{{sent}, {received}};
+    if (change.to.is_split()) {
+      count_shards(change, source, result);
+      std::swap(operands.inputs, operands.updates);
+    } else if (change.from.is_split()) {
+      count_shards(change, result, source);
+    }
+    if (sent != source) add_sum(1, source, sent, node);
+    graph_.nodes.push_back({std::move(change), std::move(operands), node.section, node.phase});
+    if (received != result) add_sum(1, received, result, node);
+  }
+
+  ShardedGraph sharded_;
+  Graph& graph_;
+  const Divisions& divisions_;
+  int64_t rank_;
+  std::set<ValueId> side_by_side_;  ///< Values that will be some columns of a wider matrix.
 };
-
-/// From the `local`th index to the end of its range.
-Range rest_of_range(const Indices& indices, int64_t local) {
-  for (const Range& range : indices) {
-    if (local < range.size()) return {range.begin + local, range.end};
-    local -= range.size();
-  }
-  LOCKSTEP_UNREACHABLE("an index beyond the held ones");
-}
 
 }  // namespace
 
-int64_t Distribution::held_elements() const {
-  int64_t elements = 1;
-  for (const Indices& indices : held) elements *= count_of(indices);
-  return elements;
-}
-
-Range Distribution::logical_run(int64_t local) const {
-  Range run{0, 1};
-  int64_t stride = 1;
-  bool inner_are_whole = true;
-  for (auto dim = std::ssize(held) - 1; dim >= 0; --dim) {
-    const Indices& indices = held[static_cast<size_t>(dim)];
-    const int64_t size = logical.begin()[dim].size;
-    const Range rest = rest_of_range(indices, local % count_of(indices));
-    run = {run.begin + rest.begin * stride,
-           inner_are_whole ? rest.end * stride : run.end + rest.begin * stride};
-    inner_are_whole = inner_are_whole && indices == Indices{{0, size}};
-    local /= count_of(indices);
-    stride *= size;
-  }
-  return run;
-}
-
-ShardedGraph shard(const Graph& graph, const Mesh& mesh, std::span<const Division> divisions, int64_t rank) {
-  ShardedGraph sharded = PlacementFlow(graph, divisions).result();
-  for (size_t id = 0; id < sharded.distributions.size(); ++id) {
-    Distribution& distribution = sharded.distributions[id];
-    Shape& local = sharded.graph.values[id].type.shape;
-    for (const auto& [dim, size] : distribution.logical) {
-      // Where two axes split one dimension, the later division cuts up the earlier one's part.
-      Range part{0, size};
-      for (size_t axis = 0; axis < distribution.placements.size(); ++axis) {
-        if (distribution.placements[axis] != Placement::split(dim)) continue;
-        part = part_of(part, divisions[axis].axis.size, mesh.coordinate(rank, divisions[axis].axis));
-      }
-      distribution.held.push_back({part});
-      local = local.resized(dim, part.size());
-    }
-  }
-  return sharded;
+ShardedGraph shard(const Graph& graph, const Divisions& divisions, int64_t rank) {
+  return Localizer(flow_placements(graph, divisions), divisions, rank).run();
 }
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "graph/op.hpp"
 
 namespace lockstep {
@@ -17,6 +19,8 @@ struct TensorLayout {
   TensorType type() const { return {dtype, shape}; }
   int64_t rows() const { return shape.tokens().elements(); }
   int64_t columns() const { return shape.features().elements(); }
+  /// From its first byte to its last.
+  int64_t span_bytes() const { return ((rows() - 1) * row_stride + columns()) * size_of(dtype); }
   bool operator==(const TensorLayout&) const = default;
 };
 
@@ -40,11 +44,22 @@ struct Signature {
 using WorkspaceRule = int64_t (*)(const Signature&);
 
 /// Queues of instructions. Each runs in order, and waits for another only through events.
-enum class Stream : uint8_t { compute, communication };
-inline constexpr size_t stream_count = 2;
+enum class Stream : uint8_t { compute, communication, sending, receiving };
+inline constexpr size_t stream_count = 4;
+
+/// Transfers between pipeline stages wait for a rank that is busy with other work, so each direction has a
+/// stream of its own.
+inline Stream stream_for(const Op& op) {
+  if (const auto* exchange = op.as<ops::Exchange>(); exchange != nullptr && exchange->between_stages) {
+    return exchange->to.empty() ? Stream::receiving : Stream::sending;
+  }
+  return op.runner() == Runner::transport ? Stream::communication : Stream::compute;
+}
+
 
 inline std::string_view name_of(Stream stream) {
-  return stream == Stream::compute ? "compute" : "communication";
+  constexpr std::array<std::string_view, stream_count> names{"compute", "communication", "sending", "receiving"};
+  return names[static_cast<size_t>(stream)];
 }
 
 }  // namespace lockstep

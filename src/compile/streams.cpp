@@ -12,63 +12,105 @@ namespace {
 using Frontier = std::array<size_t, stream_count>;
 
 void advance(Frontier& frontier, const Frontier& other) {
-  for (size_t stream = 0; stream < stream_count; ++stream)
-    frontier[stream] = std::max(frontier[stream], other[stream]);
+  for (size_t stream = 0; stream < stream_count; ++stream) frontier[stream] = std::max(frontier[stream], other[stream]);
 }
 
-size_t stream_number(const Program& program, const Call& call) {
-  return static_cast<size_t>(program.stream_of(call));
-}
+size_t stream_number(const Program& program, const Call& call) { return static_cast<size_t>(program.stream_of(call)); }
 
 constexpr auto compute_number = static_cast<size_t>(Stream::compute);
+
+/// The latest calls that have used each stretch of each buffer.
+class Users {
+ public:
+  /// Moves `needed` past those that a new use must follow.
+  void conflicts(BufferId buffer, const SlotUse& use, Frontier& needed) {
+    for (const Stretch& stretch : stretches_[buffer]) {
+      if (!intersect(stretch.bytes, use.bytes).empty()) advance(needed, use.writes ? stretch.all : stretch.writes);
+    }
+  }
+
+  void note(BufferId buffer, const SlotUse& use, size_t stream, size_t call) {
+    std::vector<Stretch>& known = stretches_[buffer];
+    auto stretch = std::ranges::find(known, use.bytes, &Stretch::bytes);
+    if (stretch == known.end()) stretch = known.insert(stretch, {use.bytes});
+    stretch->all[stream] = call + 1;
+    if (use.writes) stretch->writes[stream] = call + 1;
+  }
+
+ private:
+  struct Stretch {
+    Range bytes;
+    Frontier writes{};
+    Frontier all{};
+  };
+
+  std::unordered_map<BufferId, std::vector<Stretch>> stretches_;
+};
+
+/// For each call, the calls of the loop that it is in; none if it is in no loop.
+std::vector<Range> loops_around(const Routine& routine) {
+  std::vector<Range> around(routine.calls.size());
+  for (const Loop& loop : routine.loops) std::fill(around.begin() + loop.calls.begin, around.begin() + loop.calls.end, loop.calls);
+  return around;
+}
 
 }  // namespace
 
 void order_streams(const Program& program, Routine& routine) {
-  struct Uses {
-    Frontier writes{};
-    Frontier all{};
-  };
-  std::unordered_map<BufferId, Uses> uses;
+  const std::vector<Range> loops = loops_around(routine);
+  Users users;
+  Users in_loop;
   std::array<Frontier, stream_count> passed{};  // What each stream has run or waited for.
-
+  std::array<Frontier, stream_count> passed_before_loop{};
   for (size_t index = 0; index < routine.calls.size(); ++index) {
     Call& call = routine.calls[index];
+    const Range loop = loops[index];
+    if (loop.begin == static_cast<int64_t>(index)) passed_before_loop = passed;
     const size_t stream = stream_number(program, call);
-    const std::vector<bool>& writes = program.blocks[call.block].writes;
+    const std::vector<SlotUse>& slots = program.blocks[call.block].slots;
     Frontier needed{};
     needed[compute_number] = passed[compute_number][compute_number];
-    for (size_t slot = 0; slot < call.buffers.size(); ++slot) {
-      Uses& earlier = uses[call.buffers[slot]];
-      advance(needed, writes[slot] ? earlier.all : earlier.writes);
-      earlier.all[stream] = index + 1;
-      if (writes[slot]) earlier.writes[stream] = index + 1;
+    for (size_t slot = 0; slot < slots.size(); ++slot) {
+      users.conflicts(call.buffers[slot], slots[slot], needed);
+      if (!loop.empty()) in_loop.conflicts(call.buffers[slot], slots[slot], needed);
+      // Every later call follows the compute stream anyway.
+      if (stream != compute_number) (loop.empty() ? users : in_loop).note(call.buffers[slot], slots[slot], stream, index);
     }
     passed[stream][stream] = index + 1;
     for (size_t other = 0; other < stream_count; ++other) {
       if (needed[other] > passed[stream][other]) call.waits.push_back(needed[other] - 1);
     }
     advance(passed[stream], needed);
+
+    // A loop may not run, so nothing may rely on its waits. If it does run, its last call follows all of it.
+    if (loop.end == static_cast<int64_t>(index) + 1) {
+      in_loop = {};
+      passed = passed_before_loop;
+      passed[compute_number][compute_number] = index + 1;
+    }
   }
 }
 
-std::vector<size_t> completion_points(const Program& program, const Routine& routine) {
+std::vector<Range> busy_spans(const Program& program, const Routine& routine) {
   const std::vector<Call>& calls = routine.calls;
-  std::vector<size_t> points(calls.size(), calls.size());
+  std::vector<Range> spans = loops_around(routine);
   std::array<std::deque<size_t>, stream_count> running;
   for (size_t index = 0; index < calls.size(); ++index) {
+    if (!spans[index].empty()) continue;
+    const auto now = static_cast<int64_t>(index);
     if (const size_t stream = stream_number(program, calls[index]); stream != compute_number) {
+      spans[index] = {now, std::ssize(calls)};
       running[stream].push_back(index);
       continue;
     }
     // Every later call follows a compute call, and so follows whatever that has waited for.
-    points[index] = index + 1;
+    spans[index] = {now, now + 1};
     for (const size_t awaited : calls[index].waits) {
       std::deque<size_t>& queue = running[stream_number(program, calls[awaited])];
-      for (; !queue.empty() && queue.front() <= awaited; queue.pop_front()) points[queue.front()] = index;
+      for (; !queue.empty() && queue.front() <= awaited; queue.pop_front()) spans[queue.front()].end = now;
     }
   }
-  return points;
+  return spans;
 }
 
 }  // namespace lockstep

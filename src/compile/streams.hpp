@@ -9,8 +9,8 @@ namespace lockstep {
 /// and may reuse whatever memory was free by then.
 void order_streams(const Program& program, Routine& routine);
 
-/// For each call, the first call that is sure to start after it has finished, or else the number of calls.
-/// So is every call after that one.
-std::vector<size_t> completion_points(const Program& program, const Routine& routine);
+/// For each call, the calls that it may run beside or between: up to the first that is sure to start after it
+/// has finished, as all later ones are. For a call in a loop, that is the whole loop.
+std::vector<Range> busy_spans(const Program& program, const Routine& routine);
 
 }  // namespace lockstep

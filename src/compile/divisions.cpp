@@ -1,0 +1,77 @@
+#include "compile/divisions.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+namespace lockstep {
+namespace {
+
+int64_t smallest_extent(const Graph& graph, Dim dim) {
+  int64_t smallest = std::numeric_limits<int64_t>::max();
+  for (const Value& value : graph.values) {
+    if (value.type.shape.has(dim)) smallest = std::min(smallest, value.type.shape[dim]);
+  }
+  return smallest;
+}
+
+std::vector<Division> tensor_factors(const SubAxis& tp, const Graph& graph) {
+  const auto division = [&](SubAxis axis, Dim heads) {
+    Division result{std::move(axis), {heads}};
+    // A width that would leave some rank nothing is too small to be worth splitting.
+    for (const Dim width : {Dim::ffn, Dim::vocab}) {
+      if (smallest_extent(graph, width) >= tp.size) result.dims.push_back(width);
+    }
+    return result;
+  };
+  const int64_t copies = std::max<int64_t>(1, tp.size / smallest_extent(graph, Dim::kv_heads));
+  if (copies == 1) return {division(tp, Dim::kv_heads)};
+  if (copies == tp.size) return {division(tp, Dim::group)};
+  return {division(tp.outer("key-value heads", copies), Dim::kv_heads), division(tp.inner("key-value copies", copies), Dim::group)};
+}
+
+}  // namespace
+
+Divisions::Divisions(Mesh grid, const Splitting& splitting, const Graph& graph) : mesh(std::move(grid)) {
+  if (const SubAxis dp = mesh.along("dp", {Axis::dp}); dp.size > 1) list.push_back({dp, {Dim::batch}});
+  if (const SubAxis cp = mesh.along("cp", {Axis::cp}); cp.size > 1) {
+    context = list.size();
+    list.push_back({cp, {Dim::seq}});
+  }
+  first_tensor = list.size();
+  const SubAxis tp = mesh.along("tp", {Axis::tp});
+  if (tp.size > 1) std::ranges::move(tensor_factors(tp, graph), std::back_inserter(list));
+  splits_rows = splitting.sequence_parallel && tp.size > 1;
+
+  for (const Division& division : list) axes.push_back(division.axis);
+  if (tp.size > 1) {
+    if (axes.back() != tp) axes.push_back(tp);
+    tensor = axes.size() - 1;
+  }
+  if (splitting.expert_ranks > 1) {
+    experts = axes.size();
+    axes.push_back(mesh.tokens().inner("ep", splitting.expert_ranks));
+  }
+}
+
+Indices Divisions::zigzag(int64_t seq, int64_t member) const {
+  const int64_t runs = 2 * axes[context.value()].size;
+  Indices indices{part_of({0, seq}, runs, member), part_of({0, seq}, runs, runs - 1 - member)};
+  if (indices.back().empty()) indices.pop_back();
+  return indices;
+}
+
+Indices Divisions::held(Extent extent, std::span<const Placement> placements, int64_t rank) const {
+  Range part{0, extent.size};
+  const auto cut = [&](const SubAxis& axis) { part = part_of(part, axis.size, mesh.coordinate(rank, axis)); };
+  if (extent.dim == Dim::expert && experts) cut(axes[*experts]);
+  for (size_t axis = 0; axis < placements.size(); ++axis) {
+    if (placements[axis] != Placement::split(extent.dim)) continue;
+    if (axis == context) return zigzag(extent.size, mesh.coordinate(rank, axes[axis]));
+    // Where two axes split one dimension, the later cuts up the earlier one's part.
+    cut(axes[axis]);
+  }
+  return {part};
+}
+
+}  // namespace lockstep

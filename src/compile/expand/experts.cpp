@@ -1,0 +1,179 @@
+#include <map>
+
+#include "compile/expand/expand.hpp"
+
+namespace lockstep {
+namespace {
+
+/// The values of one pass of some rows through a rank's experts, as far as it has got.
+struct ExpertPass {
+  ValueId experts = 0;
+  ValueId x = 0;
+  std::vector<ValueId> gate_up{};
+  ValueId dy = 0;
+  ValueId activated = 0;
+  std::vector<ValueId> d_gate_up{};
+};
+
+class ExpertExpansion {
+ public:
+  explicit ExpertExpansion(Rewriter& rewriter) : rewriter_(rewriter), axis_(rewriter.divisions().experts) {}
+
+  bool replace(const Node& node) {
+    if (node.op.as<ops::Experts>()) {
+      forward(node);
+    } else if (node.op.as<ops::ExpertsGrad>()) {
+      backward(node);
+    } else if (node.op.as<ops::ExpertsWeightGrad>()) {
+      add_weight_gradients(kept_.at(node.operands.inputs[0]).pass, node.operands.updates);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+ private:
+  /// What later phases read of the first round.
+  struct Kept {
+    ExpertPass pass;
+    ValueId counts = 0;
+    ops::Queues queues{};
+  };
+
+  // The local work. `in` is the inputs of ops::Experts.
+
+  ExpertPass project(ValueId experts, ValueId x, const std::vector<ValueId>& in) {
+    return {experts, x, rewriter_.apply(ops::GroupedLinear{{}, 2}, {experts, in[2], x})};
+  }
+
+  void finish_forward(const ExpertPass& pass, const std::vector<ValueId>& in, ValueId y) {
+    rewriter_.emit(ops::GroupedLinear{}, {pass.experts, in[3], rewriter_.apply(ops::GatedActivation{}, pass.gate_up)[0]}, {y});
+  }
+
+  void go_back(ExpertPass& pass, const std::vector<ValueId>& in, ValueId dx) {
+    const ValueId d_activated = rewriter_.apply(ops::GroupedInputGrad{}, {pass.experts, in[3], pass.dy})[0];
+    pass.d_gate_up = rewriter_.apply(ops::GatedActivationGrad{}, {d_activated, pass.gate_up[0], pass.gate_up[1]});
+    rewriter_.emit(ops::GroupedInputGrad{{}, 2}, {pass.experts, in[2], pass.d_gate_up[0], pass.d_gate_up[1]}, {dx});
+    pass.activated = rewriter_.apply(ops::GatedActivation{}, pass.gate_up)[0];
+  }
+
+  void add_weight_gradients(const ExpertPass& pass, const std::vector<ValueId>& sums) {
+    rewriter_.emit(ops::GroupedWeightGrad{}, {pass.experts, pass.activated, pass.dy}, {}, {sums[1]});
+    rewriter_.emit(ops::GroupedWeightGrad{{}, 2}, {pass.experts, pass.x, pass.d_gate_up[0], pass.d_gate_up[1]}, {}, {sums[0]});
+  }
+
+  // The rounds.
+
+  Kept exchange_counts(const std::vector<ValueId>& in, size_t axis) {
+    const int64_t members = rewriter_.members(axis);
+    const int64_t own_experts = rewriter_.type(in[2]).shape[Dim::expert];
+    const ValueId own = zeros({DType::int64, {{Dim::candidate, members * own_experts}}});
+    rewriter_.emit(ops::CountChoices{}, {in[1]}, {}, {own});
+    const ValueId counts = rewriter_.fresh({DType::int64, {{Dim::element, members * members * own_experts}}});
+    rewriter_.emit(ops::Reshard{{}, axis, Placement::split(Dim::element), Placement::replicated()}, {own}, {counts});
+    const int64_t all_rows = rewriter_.distribution(in[0]).logical.tokens().elements();
+    return {{}, counts, {members, own_experts, round_capacity(ceil_div(all_rows, rewriter_.divisions().mesh.tokens().size))}};
+  }
+
+  ValueId zeros(TensorType type) {
+    const ValueId value = rewriter_.fresh(std::move(type));
+    rewriter_.emit(ops::Clear{}, {}, {}, {value});
+    return value;
+  }
+
+  /// Emits `round(is_first)` once, and again as a loop for as long as some rank has more to do.
+  template <class Round>
+  void in_rounds(const Kept& kept, Round round) {
+    now_ = kept;
+    rounds_ = zeros({DType::int32, {{Dim::element, sizeof(ops::Rounds) / sizeof(int32_t)}}});
+    for (const bool is_first : {true, false}) {
+      if (!is_first) rewriter_.set_loop(rounds_);
+      round(is_first);
+      rewriter_.emit(ops::NextRound{{}, kept.queues}, {kept.counts}, {}, {rounds_});
+    }
+    rewriter_.set_loop(std::nullopt);
+  }
+
+  ValueId served_experts() {
+    return rewriter_.apply(ops::RoundExperts{{}, now_.queues, rewriter_.member(axis_.value())}, {now_.counts, rounds_})[0];
+  }
+
+  ValueId fresh_round_of(ValueId rows) { return rewriter_.fresh(rewriter_.type(rows).with_rows(now_.queues.capacity)); }
+
+  ValueId dispatch(ValueId rows) {
+    const ValueId received = fresh_round_of(rows);
+    rewriter_.emit(ops::Dispatch{{}, axis_.value(), now_.queues}, {now_.counts, rounds_, rows}, {received});
+    return received;
+  }
+
+  void send_back(ValueId served, ValueId rows, bool is_first) {
+    const std::vector<ValueId> none;
+    const std::vector<ValueId> home{rows};
+    rewriter_.emit(ops::Dispatch{{}, axis_.value(), now_.queues, true}, {now_.counts, rounds_, served}, is_first ? home : none, is_first ? none : home);
+  }
+
+  ExpertPass start_round(const std::vector<ValueId>& in) {
+    const ValueId experts = served_experts();
+    return project(experts, dispatch(in[0]), in);
+  }
+
+  // The three ops. Each finds what the one before kept under the first of its outputs that only they read.
+
+  void forward(const Node& node) {
+    const std::vector<ValueId>& in = node.operands.inputs;
+    const ValueId y = node.operands.outputs[0];
+    Kept& kept = kept_[node.operands.outputs[1]];
+    if (!axis_) {
+      kept.pass = project(in[1], in[0], in);
+      finish_forward(kept.pass, in, y);
+      return;
+    }
+    kept = exchange_counts(in, *axis_);
+    in_rounds(kept, [&](bool is_first) {
+      const ExpertPass pass = start_round(in);
+      const ValueId served = fresh_round_of(y);
+      finish_forward(pass, in, served);
+      send_back(served, y, is_first);
+      if (is_first) kept.pass = pass;
+    });
+  }
+
+  void backward(const Node& node) {
+    const std::vector<ValueId>& in = node.operands.inputs;
+    const ValueId d_rows = node.operands.outputs[0];
+    Kept& kept = kept_[node.operands.outputs[1]] = kept_.at(in[4]);
+    if (!axis_) {
+      kept.pass.dy = in[6];
+      go_back(kept.pass, in, d_rows);
+      return;
+    }
+    in_rounds(kept, [&](bool is_first) {
+      ExpertPass pass = is_first ? kept.pass : start_round(in);
+      pass.dy = dispatch(in[6]);
+      const ValueId served = fresh_round_of(d_rows);
+      go_back(pass, in, served);
+      send_back(served, d_rows, is_first);
+      if (is_first) {
+        kept.pass = pass;
+      } else {
+        add_weight_gradients(pass, node.operands.updates);
+      }
+    });
+  }
+
+  Rewriter& rewriter_;
+  std::optional<size_t> axis_;
+  std::map<ValueId, Kept> kept_;
+  // Of the rounds that are being emitted.
+  Kept now_;
+  ValueId rounds_ = 0;
+};
+
+}  // namespace
+
+void expand_experts(Rewriter& rewriter) {
+  ExpertExpansion expansion(rewriter);
+  rewriter.rewrite([&](const Node& node) { return expansion.replace(node); });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#include <algorithm>
+
+#include "compile/expand/expand.hpp"
+
+namespace lockstep {
+namespace {
+
+/// About 2^23 logits at a time, in chunks that repay a pass over the weights. All members must agree on it.
+int64_t head_chunks(int64_t rows, int64_t mean_vocab) {
+  return ceil_div(rows, std::clamp<int64_t>((int64_t{1} << 23) / mean_vocab, 256, 2048));
+}
+
+void expand_chunk(Rewriter& rewriter, const Node& head, Range rows, size_t axis) {
+  const auto& [inputs, outputs, updates] = head.operands;
+  Graph& graph = rewriter.graph();
+  const ValueId x = graph.add_window(inputs[0], rows);
+  const ValueId weight = inputs[1];
+  const Shape shape{{Dim::row, rows.size()}, {Dim::vocab, rewriter.type(weight).shape[Dim::vocab]}};
+
+  const ValueId logits = rewriter.fresh({DType::fp32, shape});
+  rewriter.emit(ops::Linear{}, {x, weight}, {logits});
+  const ValueId sums = rewriter.fresh({DType::fp32, {{Dim::element, rewriter.members(axis) * rows.size()}}});
+  rewriter.emit(ops::Reshard{{}, axis, Placement::split(Dim::element), Placement::replicated()}, rewriter.apply(ops::LogSumExp{}, {logits}), {sums});
+
+  const bool differentiates = !outputs.empty();
+  std::vector<ValueId> d_logits;
+  if (differentiates) d_logits = {rewriter.fresh({rewriter.type(x).dtype, shape})};
+  const int64_t first_token = rewriter.distribution(weight).held.front().front().begin;
+  rewriter.emit(ops::PartialLoss{{}, first_token, differentiates}, {logits, sums, graph.add_window(inputs[2], rows)}, d_logits, {updates[0]});
+  if (!differentiates) return;
+  rewriter.emit(ops::LinearInputGrad{}, {d_logits[0], weight}, {graph.add_window(outputs[0], rows)});
+  rewriter.emit(ops::LinearWeightGrad{}, {x, d_logits[0]}, {}, {updates[1]});
+}
+
+}  // namespace
+
+void expand_split_head(Rewriter& rewriter) {
+  const std::optional<size_t> axis = rewriter.divisions().tensor;
+  if (!axis) return;
+  rewriter.rewrite([&](const Node& node) {
+    if (!node.op.as<ops::HeadLoss>() && !node.op.as<ops::HeadLossGrad>()) return false;
+    const Distribution& weight = rewriter.distribution(node.operands.inputs[1]);
+    if (weight.placements.back() != Placement::split(Dim::vocab)) return false;
+    const int64_t rows = rewriter.type(node.operands.inputs[0]).rows();
+    const int64_t chunks = head_chunks(rows, weight.logical[Dim::vocab] / rewriter.members(*axis));
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) expand_chunk(rewriter, node, part_of({0, rows}, chunks, chunk), *axis);
+    return true;
+  });
+}
+
+}  // namespace lockstep
