@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -25,6 +26,12 @@ struct Receive {
   std::span<std::byte> data;
 };
 
+/// A rank runs one operation at a time in each lane, and the lanes at the same time on different threads.
+/// What `sending` sends arrives in the peer's `receiving`, first in first out for each pair of ranks,
+/// whatever the groups. Those two call only `exchange`, in their one direction, and never mix with
+/// `collective`.
+enum class Lane : uint8_t { collective, sending, receiving };
+
 /// Where each member's shard starts, in bytes, and last where the whole ends. Shards may be uneven or empty.
 using Bounds = std::span<const int64_t>;
 
@@ -40,7 +47,8 @@ class Communicator {
   virtual int64_t members() const = 0;
 
   /// Transfers that advance together. Those between two members pair in order, and a send may block until
-  /// it is received. A pair has one size, which may be 0.
+  /// it is received. A pair has one size, which may be 0, and a member may pair with itself. It allocates
+  /// only if the sends, or the receives, outnumber the transport's ranks by more than 1,024.
   virtual void exchange(std::span<const Send> sends, std::span<const Receive> receives) = 0;
 
   virtual void barrier() = 0;
@@ -57,7 +65,8 @@ class Communicator {
                           Bounds received_bounds) = 0;
 };
 
-/// One rank's link to the others. Any of the rank's threads may use it and its communicators, one at a time.
+/// One rank's link to the others. Any of the rank's threads may use it and its communicators, one at a time
+/// in each lane.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -68,11 +77,17 @@ class Transport {
 
   /// Every member opens the group with the same list, and opens its groups in the same order. The
   /// communicator must not outlive the transport.
-  virtual std::unique_ptr<Communicator> open(std::span<const int64_t> members) = 0;
-  /// All that this rank has sent to others so far. Ask only while no operation is running.
+  std::unique_ptr<Communicator> open(std::span<const int64_t> members, Lane lane = Lane::collective) {
+    return open_in(lane, members);
+  }
+  /// All that this rank has sent to others so far, in all lanes. A running operation may be counted in part.
   virtual int64_t sent_bytes() const = 0;
-  /// Makes every rank's running and future operations end in failure. It may be called during one.
+  /// Makes every rank's running and future operations end in failure, in all lanes. It may be called during
+  /// one.
   virtual void abort() = 0;
+
+ private:
+  virtual std::unique_ptr<Communicator> open_in(Lane lane, std::span<const int64_t> members) = 0;
 };
 
 }  // namespace lockstep

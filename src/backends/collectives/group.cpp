@@ -19,8 +19,9 @@ size_t place_in(std::span<const int64_t> list, int64_t value) {
 
 }  // namespace
 
-Group::Group(LinkedTransport& transport, std::span<const int64_t> ranks)
-    : transport_(transport),
+Group::Group(const Transport& transport, std::span<const int64_t> ranks, Batch& batch, Staging& staging)
+    : batch_(batch),
+      staging_(staging),
       ranks_(ranks.begin(), ranks.end()),
       member_(static_cast<int64_t>(place_in(ranks, transport.rank()))),
       bounds_(ranks.size() + 1),
@@ -43,17 +44,17 @@ Group::Group(LinkedTransport& transport, std::span<const int64_t> ranks)
 }
 
 void Group::exchange(std::span<const Send> sends, std::span<const Receive> receives) {
-  for (const auto& [to, data] : sends) transport_.queue(Send{ranks_.at(to), data});
-  for (const auto& [from, data] : receives) transport_.queue(Receive{ranks_.at(from), data});
-  transport_.flush();
+  for (const auto& [to, data] : sends) batch_.queue(Send{ranks_.at(to), data});
+  for (const auto& [from, data] : receives) batch_.queue(Receive{ranks_.at(from), data});
+  batch_.flush();
 }
 
 void Group::barrier() {
   // Each round doubles the number of members that this one has heard from, at first or second hand.
   for (int64_t distance = 1; distance < members(); distance *= 2) {
-    transport_.queue(Send{ranks_[(member_ + distance) % members()], {}});
-    transport_.queue(Receive{ranks_[(member_ + members() - distance) % members()], {}});
-    transport_.flush();
+    batch_.queue(Send{ranks_[(member_ + distance) % members()], {}});
+    batch_.queue(Receive{ranks_[(member_ + members() - distance) % members()], {}});
+    run_step();
   }
 }
 
@@ -66,7 +67,7 @@ void Group::broadcast(std::span<std::byte> data, int64_t root) {
     } else if (after_root < 2 * holders) {
       receive((member_ + members() - holders) % members(), data.data(), all);
     }
-    transport_.flush();
+    run_step();
   }
 }
 
@@ -114,7 +115,7 @@ void Group::all_to_all(const std::byte* sent, Bounds sent_bounds, std::byte* rec
     send(peer, sent, shard_of(sent_bounds, peer));
     receive(peer, received, shard_of(received_bounds, peer));
   }
-  transport_.flush();
+  run_step();
 }
 
 void Group::sum_shards(const Team& team, std::span<const int64_t> owners, DType dtype, const std::byte* whole,
@@ -130,7 +131,7 @@ void Group::sum_shards(const Team& team, std::span<const int64_t> owners, DType 
       return intersect(shard, {shard.begin + done, shard.begin + done + piece_bytes});
     };
     const Range own = piece_for(team.place);
-    std::byte* room = transport_.staging();
+    std::byte* room = staging_.data();
     // Each member starts with a different peer, so that none is everyone's first.
     for (size_t distance = 1; distance < size; ++distance, room += piece_bytes) {
       const size_t place = (team.place + distance) % size;
@@ -138,7 +139,7 @@ void Group::sum_shards(const Team& team, std::span<const int64_t> owners, DType 
       receive(team.members[place], room, {0, own.size()});
       addends_[place] = room;
     }
-    transport_.flush();
+    run_step();
     if (own.empty()) continue;
     addends_[team.place] = whole + own.begin;
     sum(dtype, std::span(addends_).first(size), {out + done, static_cast<size_t>(own.size())});
@@ -151,7 +152,7 @@ void Group::share_shards(const Team& team, std::span<const int64_t> owners, std:
     send(team.members[place], whole, shard_of(bounds, owners[team.place]));
     receive(team.members[place], whole, shard_of(bounds, owners[place]));
   }
-  transport_.flush();
+  run_step();
 }
 
 Bounds Group::one_shard(int64_t bytes, int64_t owner) {
@@ -160,11 +161,16 @@ Bounds Group::one_shard(int64_t bytes, int64_t owner) {
 }
 
 void Group::send(int64_t to, const std::byte* buffer, Range bytes) {
-  if (!bytes.empty()) transport_.queue(Send{ranks_[to], {buffer + bytes.begin, buffer + bytes.end}});
+  if (!bytes.empty()) batch_.queue(Send{ranks_[to], {buffer + bytes.begin, buffer + bytes.end}});
 }
 
 void Group::receive(int64_t from, std::byte* buffer, Range bytes) {
-  if (!bytes.empty()) transport_.queue(Receive{ranks_[from], {buffer + bytes.begin, buffer + bytes.end}});
+  if (!bytes.empty()) batch_.queue(Receive{ranks_[from], {buffer + bytes.begin, buffer + bytes.end}});
+}
+
+void Group::run_step() {
+  LOCKSTEP_CHECK(batch_.lane() == Lane::collective, "only the collective lane runs collectives");
+  batch_.flush();
 }
 
 }  // namespace lockstep::collectives

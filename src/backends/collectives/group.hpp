@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "backends/collectives/linked_transport.hpp"
+#include "backends/collectives/batch.hpp"
+#include "backends/collectives/sum.hpp"
 #include "base/range.hpp"
 
 namespace lockstep::collectives {
@@ -11,7 +12,7 @@ namespace lockstep::collectives {
 /// for most groups is the direct form: a shard's owner receives its addends and adds them in member order.
 class Group final : public Communicator {
  public:
-  Group(LinkedTransport& transport, std::span<const int64_t> ranks);
+  Group(const Transport& transport, std::span<const int64_t> ranks, Batch& batch, Staging& staging);
 
   int64_t member() const override { return member_; }
   int64_t members() const override { return std::ssize(ranks_); }
@@ -43,8 +44,11 @@ class Group final : public Communicator {
   /// These queue a transfer, unless it is empty.
   void send(int64_t to, const std::byte* buffer, Range bytes);
   void receive(int64_t from, std::byte* buffer, Range bytes);
+  /// Runs what a collective has queued.
+  void run_step();
 
-  LinkedTransport& transport_;
+  Batch& batch_;
+  Staging& staging_;
   std::vector<int64_t> ranks_;
   int64_t member_;
   std::vector<std::vector<int64_t>> grid_;

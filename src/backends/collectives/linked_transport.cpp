@@ -5,23 +5,22 @@
 namespace lockstep::collectives {
 
 LinkedTransport::LinkedTransport(Link& link, int64_t rank, std::span<const int64_t> nodes)
-    : link_(link), rank_(rank), nodes_(nodes), staging_(std::make_unique_for_overwrite<Staging>()) {
-  sends_.reserve(usual_transfers(nodes.size()));
-  receives_.reserve(usual_transfers(nodes.size()));
+    : link_(link),
+      rank_(rank),
+      nodes_(nodes),
+      batches_{Batch(link, Lane::collective, rank, nodes.size()),
+               Batch(link, Lane::sending, rank, nodes.size()),
+               Batch(link, Lane::receiving, rank, nodes.size())},
+      staging_(std::make_unique_for_overwrite<Staging>()) {}
+
+int64_t LinkedTransport::sent_bytes() const {
+  int64_t bytes = 0;
+  for (const Batch& batch : batches_) bytes += batch.sent_bytes();
+  return bytes;
 }
 
-std::unique_ptr<Communicator> LinkedTransport::open(std::span<const int64_t> members) {
-  return std::make_unique<Group>(*this, members);
-}
-
-void LinkedTransport::flush() {
-  // If this throws, so does every later one, and what stays queued is never read.
-  link_.exchange(sends_, receives_);
-  for (const Send& send : sends_) {
-    if (send.to != rank_) sent_bytes_ += std::ssize(send.data);
-  }
-  sends_.clear();
-  receives_.clear();
+std::unique_ptr<Communicator> LinkedTransport::open_in(Lane lane, std::span<const int64_t> members) {
+  return std::make_unique<Group>(*this, members, batches_[static_cast<size_t>(lane)], *staging_);
 }
 
 }  // namespace lockstep::collectives

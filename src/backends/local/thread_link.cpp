@@ -1,30 +1,22 @@
 #include "backends/local/thread_link.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "base/error.hpp"
 
 namespace lockstep::local {
 
-Hub::Hub(int64_t ranks) : seats(ranks) {
-  for (Seat& seat : seats) seat.inbox.resize(ranks);
-}
-
-void Hub::abort() {
-  const std::lock_guard lock(mutex);
-  if (std::exchange(aborted, true)) return;
-  for (Seat& seat : seats) seat.changed.notify_one();
-}
-
-ThreadLink::ThreadLink(Hub& hub, int64_t rank) : hub_(hub), rank_(rank), seat_(hub.seats[rank]) {
+Courier::Courier(Hub& hub, int64_t rank, Lane lane)
+    : hub_(hub), rank_(rank), lane_(lane), seat_(hub.seat(rank, lane)) {
   const size_t transfers = collectives::usual_transfers(hub.seats.size());
   parcels_.reserve(transfers);
   awaited_.reserve(transfers);
   deliveries_.reserve(transfers);
 }
 
-void ThreadLink::exchange(std::span<const Send> sends, std::span<const Receive> receives) {
+void Courier::exchange(std::span<const Send> sends, std::span<const Receive> receives) {
   std::unique_lock lock(hub_.mutex);
   if (hub_.aborted) throw PeerFailure();
   awaited_.assign(receives.begin(), receives.end());
@@ -45,18 +37,23 @@ void ThreadLink::exchange(std::span<const Send> sends, std::span<const Receive> 
   }
 }
 
-void ThreadLink::post(std::span<const Send> sends) {
+Hub::Seat& Courier::seat_of(int64_t peer) {
+  if (lane_ == Lane::collective) return hub_.seat(peer, lane_);
+  return hub_.seat(peer, lane_ == Lane::sending ? Lane::receiving : Lane::sending);
+}
+
+void Courier::post(std::span<const Send> sends) {
   parcels_.resize(sends.size());
   seat_.undelivered = std::ssize(sends);
   // Last first, since each goes to the front. The previous exchange left none behind.
   for (size_t i = sends.size(); i-- > 0;) {
-    Hub::Seat& receiver = hub_.seats[sends[i].to];
+    Hub::Seat& receiver = seat_of(sends[i].to);
     parcels_[i] = {sends[i].data, std::exchange(receiver.inbox[rank_], &parcels_[i])};
     receiver.changed.notify_one();
   }
 }
 
-void ThreadLink::claim() {
+void Courier::claim() {
   size_t kept = 0;
   for (const Receive receive : awaited_) {
     Parcel*& parcel = seat_.inbox[receive.from];
@@ -68,23 +65,40 @@ void ThreadLink::claim() {
                    "rank {} sent {} bytes, and rank {} expected {}", receive.from, parcel->data.size(), rank_,
                    receive.data.size());
     deliveries_.push_back({receive, parcel->data.data()});
-    ++hub_.seats[receive.from].being_read;
+    ++seat_of(receive.from).being_read;
     parcel = parcel->next;
   }
   awaited_.resize(kept);
 }
 
-void ThreadLink::deliver(std::unique_lock<std::mutex>& lock) {
-  lock.unlock();
-  for (const auto& [receive, source] : deliveries_)
-    std::copy_n(source, receive.data.size(), receive.data.data());
-  lock.lock();
+void Courier::deliver(std::unique_lock<std::mutex>& lock) {
+  const bool arrived = carry(lock);
   for (const Delivery& delivery : deliveries_) {
-    Hub::Seat& sender = hub_.seats[delivery.receive.from];
+    Hub::Seat& sender = seat_of(delivery.receive.from);
     --sender.being_read;
-    if (--sender.undelivered == 0 || hub_.aborted) sender.changed.notify_one();
+    if (arrived) {
+      --sender.undelivered;
+    } else {
+      awaited_.push_back(delivery.receive);
+    }
+    if (sender.undelivered == 0 || hub_.aborted) sender.changed.notify_one();
   }
   deliveries_.clear();
+}
+
+bool Courier::carry(std::unique_lock<std::mutex>& lock) {
+  const auto start = std::chrono::steady_clock::now();
+  std::chrono::duration<double> delay{0};
+  lock.unlock();
+  for (const auto& [receive, source] : deliveries_) {
+    std::copy_n(source, receive.data.size(), receive.data.data());
+    if (receive.from == rank_) continue;
+    delay += std::chrono::duration<double>(static_cast<double>(receive.data.size()) * hub_.seconds_per_byte);
+  }
+  lock.lock();
+  if (delay.count() == 0) return true;
+  const auto due = start + std::chrono::ceil<std::chrono::nanoseconds>(delay);
+  return !seat_.changed.wait_until(lock, due, [&] { return hub_.aborted; });
 }
 
 }  // namespace lockstep::local

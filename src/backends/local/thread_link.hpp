@@ -1,43 +1,20 @@
 #pragma once
 
-#include <condition_variable>
+#include <array>
 #include <mutex>
 #include <vector>
 
-#include "backends/collectives/link.hpp"
+#include "backends/local/hub.hpp"
 
 namespace lockstep::local {
 
-/// A send that waits for its receiver. It belongs to the sender.
-struct Parcel {
-  std::span<const std::byte> data;
-  Parcel* next = nullptr;  ///< Between the same two ranks.
-};
-
-/// What the ranks of one process share. The mutex guards all of it, and is never held during a copy.
-struct Hub {
-  struct Seat {
-    std::vector<Parcel*> inbox;  ///< The oldest parcel from each rank.
-    int64_t undelivered = 0;     ///< Of this rank's own parcels.
-    int64_t being_read = 0;      ///< Of those.
-    std::condition_variable changed;
-  };
-
-  explicit Hub(int64_t ranks);
-  void abort();
-
-  std::mutex mutex;
-  std::vector<Seat> seats;
-  bool aborted = false;
-};
-
-/// A receiver copies straight from the sender's buffer, so every send blocks until it is received.
-class ThreadLink final : public collectives::Link {
+/// Runs the exchanges of one lane of one rank. A receiver copies straight from the sender's buffer, so every
+/// send blocks until it is received.
+class Courier {
  public:
-  ThreadLink(Hub& hub, int64_t rank);
+  Courier(Hub& hub, int64_t rank, Lane lane);
 
-  void exchange(std::span<const Send> sends, std::span<const Receive> receives) override;
-  void abort() override { hub_.abort(); }
+  void exchange(std::span<const Send> sends, std::span<const Receive> receives);
 
  private:
   struct Delivery {
@@ -45,17 +22,39 @@ class ThreadLink final : public collectives::Link {
     const std::byte* source;
   };
 
+  /// The seat of `peer` that this one's transfers pair with.
+  Hub::Seat& seat_of(int64_t peer);
   void post(std::span<const Send> sends);
   /// Moves the awaited receives whose parcels have come to `deliveries_`.
   void claim();
   void deliver(std::unique_lock<std::mutex>& lock);
+  /// Copies the deliveries, and sleeps out the rest of their delay. False if an abort cuts that short.
+  bool carry(std::unique_lock<std::mutex>& lock);
 
   Hub& hub_;
   int64_t rank_;
+  Lane lane_;
   Hub::Seat& seat_;
   std::vector<Parcel> parcels_;
   std::vector<Receive> awaited_;
   std::vector<Delivery> deliveries_;
+};
+
+class ThreadLink final : public collectives::Link {
+ public:
+  ThreadLink(Hub& hub, int64_t rank)
+      : hub_(hub),
+        couriers_{Courier(hub, rank, Lane::collective), Courier(hub, rank, Lane::sending),
+                  Courier(hub, rank, Lane::receiving)} {}
+
+  void exchange(Lane lane, std::span<const Send> sends, std::span<const Receive> receives) override {
+    couriers_[static_cast<size_t>(lane)].exchange(sends, receives);
+  }
+  void abort() override { hub_.abort(); }
+
+ private:
+  Hub& hub_;
+  std::array<Courier, collectives::lane_count> couriers_;
 };
 
 }  // namespace lockstep::local

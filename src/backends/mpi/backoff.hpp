@@ -13,10 +13,13 @@ namespace lockstep::mpi {
 /// waited so far, so that it is never late by much more than that share.
 class Backoff {
  public:
-  void pause() const {
+  /// `idle` says that no data can move before the poll that finds the peer, so polls may be rarer.
+  void pause(bool idle = false) const {
     const double waited = steady_seconds() - start_;
     if (waited < spin_seconds) return;
-    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(waited / 8, longest_sleep_seconds)));
+    const double longest = idle ? std::clamp(waited / 64, longest_sleep_seconds, longest_idle_sleep_seconds)
+                                : longest_sleep_seconds;
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(waited / 8, longest)));
   }
 
   void restart() { start_ = steady_seconds(); }
@@ -25,6 +28,7 @@ class Backoff {
   static constexpr double spin_seconds = 100e-6;
   /// Data moves only during a poll, so a socket's buffer must last this long.
   static constexpr double longest_sleep_seconds = 1e-3;
+  static constexpr double longest_idle_sleep_seconds = 10e-3;
 
   double start_ = steady_seconds();
 };

@@ -6,10 +6,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "backends/collectives/link.hpp"
 #include "backends/mpi/alarm.hpp"
+#include "backends/mpi/flights.hpp"
 
 namespace lockstep::mpi {
 
@@ -17,9 +17,10 @@ namespace lockstep::mpi {
 /// when a rank fails: receives are cancelled, and sends, which cannot be, are received and thrown away.
 class ProcessLink final : public collectives::Link {
  public:
+  /// All ranks make theirs together.
   ProcessLink(Alarm& alarm, int ranks, double patience_seconds);
 
-  void exchange(std::span<const Send> sends, std::span<const Receive> receives) override;
+  void exchange(Lane lane, std::span<const Send> sends, std::span<const Receive> receives) override;
   void abort() override;
 
   /// Polls `done`, and once the alarm rings discards what others send, so that they can stop. False if the
@@ -28,40 +29,20 @@ class ProcessLink final : public collectives::Link {
   bool serve_until(const std::function<bool()>& done);
 
  private:
-  /// Transfers go in pieces, because MPI counts in ints and because a piece to discard needs room.
-  static constexpr size_t piece_bytes = size_t{4} << 20;
-
-  /// What is left of a transfer, starting with the piece that is under way.
-  struct Flight {
-    int peer;
-    int tag;
-    const std::byte* source;  ///< Null for a receive.
-    std::byte* target;        ///< Null for a send.
-    size_t bytes;
-    bool outgoing;
-  };
-
-  void start(std::span<const Send> sends, std::span<const Receive> receives);
-  void start_piece(size_t index);
-  /// Follows each finished piece with the next, and returns how many there were.
-  int advance();
-  void cancel_receives();
-  bool all_finished();
-  void discard_arrivals();
+  /// Polls until the flights have landed. False if a rank fails first.
+  bool see_through(Flights& flights, std::unique_lock<std::mutex>& lock);
+  void discard_arrivals(MPI_Comm channel);
 
   Alarm& alarm_;
   double patience_seconds_;
-  std::mutex mutex_;  ///< Around calls to MPI, since `abort` may come from another thread.
+  /// Around calls to MPI, none of which waits for a peer. The lanes and `abort` take turns, so
+  /// MPI_THREAD_SERIALIZED is enough; not all of Open MPI's networks have MPI_THREAD_MULTIPLE.
+  std::mutex mutex_;
+  bool discards_ = false;  ///< From some time after the alarm, and before `gave_up_`.
   bool gave_up_ = false;
 
-  /// Transfers so far, by peer. The count is the tag, which keeps the pieces of two transfers apart.
-  std::vector<uint16_t> sent_to_;
-  std::vector<uint16_t> received_from_;
-  std::vector<Flight> flights_;
-  size_t unfinished_ = 0;
-  std::vector<MPI_Request> requests_;  ///< By flight.
-  std::vector<int> finished_;
-  std::vector<MPI_Status> statuses_;
+  MPI_Comm one_way_channel_;  ///< From the sending lanes to the receiving lanes.
+  std::array<Flights, collectives::lane_count> lanes_;
 
   std::unique_ptr<std::array<std::byte, piece_bytes>> waste_;
   MPI_Request discarding_ = MPI_REQUEST_NULL;

@@ -6,34 +6,13 @@
 #include <cmath>
 
 #include "backends/collectives/plan_runner.hpp"
+#include "backends/transport/numbers.hpp"
 #include "backends/transport/ranks.hpp"
 #include "base/error.hpp"
+#include "support/allocations.hpp"
 
 namespace lockstep::testing {
 namespace {
-
-using Numbers = std::vector<int64_t>;
-
-/// Elements enough that MPI buffers no message; and for two or three ranks, where that is cheap, enough that
-/// a shard outgrows its part of the staging room.
-int64_t many_for(const Transport& transport) {
-  return transport.ranks() == 2 || transport.ranks() == 3 ? 1'100'003 : 20'003;
-}
-
-/// What `member` contributes. No two members or places are alike.
-Numbers numbers_of(int64_t member, int64_t count) {
-  Numbers numbers(count);
-  int64_t* data = numbers.data();
-  for (int64_t i = 0; i < count; ++i) data[i] = (member + 1) * (i + 1) - 1000;
-  return numbers;
-}
-
-Numbers sum_of(int64_t members, int64_t count) {
-  Numbers numbers(count);
-  int64_t* data = numbers.data();
-  for (int64_t i = 0; i < count; ++i) data[i] = members * (members + 1) / 2 * (i + 1) - 1000 * members;
-  return numbers;
-}
 
 /// Shards of 2, 0, 1, 2, 0, 1, ... times `unit` elements.
 Numbers uneven_bounds(int64_t members, int64_t unit) {

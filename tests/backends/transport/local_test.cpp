@@ -4,10 +4,12 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <thread>
 
 #include "backends/collectives/benchmark.hpp"
 #include "backends/transport/mishaps.hpp"
 #include "backends/transport/ranks.hpp"
+#include "base/clock.hpp"
 #include "base/error.hpp"
 
 namespace lockstep::testing {
@@ -66,6 +68,77 @@ TEST(LocalRanks, SumInsideEachNodeFirst) {
   };
   EXPECT_EQ(total_on({0, 0, 0, 0}), 0);
   EXPECT_EQ(total_on({0, 1, 0, 1}), 2);
+}
+
+TEST(LocalRanksDeathTest, AbortIfALaneIsUsedForAnothersWork) {
+  const auto in = [](Lane lane, const std::function<void(Communicator&)>& use) {
+    run_local_ranks(1, [&](Transport& transport) { use(*open_everyone(transport, lane)); });
+  };
+  const auto both_ways = [](Communicator& group) {
+    group.exchange(std::array{Send{0, {}}}, std::array{Receive{0, {}}});
+  };
+  EXPECT_DEATH(in(Lane::sending, both_ways), "the sending lane cannot receive");
+  EXPECT_DEATH(in(Lane::receiving, both_ways), "the receiving lane cannot send");
+  EXPECT_DEATH(in(Lane::sending, [](Communicator& group) { group.all_reduce(DType::fp32, {}); }),
+               "only the collective lane");
+}
+
+TEST(DelayedRanks, EndATransferNoSoonerThanItsBytesTakeOnceBothSidesHaveCome) {
+  for (const auto& lanes :
+       {std::pair{Lane::collective, Lane::collective}, {Lane::sending, Lane::receiving}}) {
+    for (const int64_t late : {0, 1}) {
+      std::array<double, 2> posted{};
+      std::array<double, 2> ended{};
+      run_delayed_ranks(2, 1e5, [&](Transport& transport) {
+        const int64_t rank = transport.rank();
+        std::vector<char> data(2000, rank == 0 ? 'x' : '-');
+        if (rank == late) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        posted[rank] = steady_seconds();
+        if (rank == 0)
+          open_everyone(transport, lanes.first)->exchange(std::array{Send{1, bytes_of(data)}}, {});
+        if (rank == 1)
+          open_everyone(transport, lanes.second)->exchange({}, std::array{Receive{0, bytes_of(data)}});
+        ended[rank] = steady_seconds();
+        EXPECT_THAT(data, ::testing::Each('x'));
+      });
+      EXPECT_GE(std::ranges::min(ended) - std::ranges::max(posted), 0.02);
+    }
+  }
+}
+
+TEST(DelayedRanks, ShareTheRateAmongTheTransfersThatOneExchangeReceives) {
+  run_delayed_ranks(3, 1e5, [](Transport& transport) {
+    const auto group = open_everyone(transport);
+    std::vector<std::byte> whole(6000);
+    const std::vector<int64_t> bounds{0, 2000, 4000, 6000};
+    const double start = steady_seconds();
+    group->all_gather(whole.data() + bounds[transport.rank()], whole.data(), bounds);
+    EXPECT_GE(steady_seconds() - start, 0.04);
+  });
+}
+
+/// At one byte a second, this would take days.
+void swap_a_megabyte_with(int64_t peer, Transport& transport) {
+  const std::vector<char> sent(1 << 20, 'x');
+  std::vector<char> received(sent.size());
+  open_everyone(transport)->exchange(std::array{Send{peer, std::as_bytes(std::span(sent))}},
+                                     std::array{Receive{peer, bytes_of(received)}});
+  EXPECT_TRUE(received == sent);
+}
+
+TEST(DelayedRanks, DoNotDelayWhatARankSendsToItself) {
+  run_delayed_ranks(2, 1, [](Transport& transport) { swap_a_megabyte_with(transport.rank(), transport); });
+}
+
+TEST(DelayedRanks, FailAtOnceIfARankAbortsDuringADelay) {
+  run_delayed_ranks(3, 1, [](Transport& transport) {
+    if (transport.rank() == 2) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      transport.abort();
+    } else {
+      EXPECT_THROW(swap_a_megabyte_with(1 - transport.rank(), transport), PeerFailure);
+    }
+  });
 }
 
 TEST(APlan, ListsItsTransfersAndTotals) {

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <new>
 
 #include "backends/local/local.hpp"
 #include "backends/mpi/mpi.hpp"
@@ -14,7 +13,6 @@
 
 namespace {
 
-thread_local int64_t allocations = 0;
 lockstep::Transport* launched_transport = nullptr;
 
 int report_error(const std::exception_ptr& error) {
@@ -28,20 +26,7 @@ int report_error(const std::exception_ptr& error) {
 
 }  // namespace
 
-void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(bytes);
-}
-void* operator new(size_t bytes) {
-  if (void* memory = operator new(bytes, std::nothrow)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
-
 namespace lockstep::testing {
-
-int64_t allocations_by_this_thread() { return allocations; }
 
 void on_every_rank(const std::function<void(Transport&)>& test, size_t most_ranks) {
   if (launched_transport) {

@@ -21,6 +21,8 @@ inline constexpr std::array mishaps{
     Mishap{"one_fails_while_sent_to", "the disk is full", 1},
     Mishap{"one_aborts_its_own_transfers", "the disk is full", 1},
     Mishap{"one_aborts_without_a_reason", "another rank failed", 1},
+    Mishap{"one_fails_while_all_lanes_wait", "the disk is full", 1},
+    Mishap{"one_aborts_while_all_lanes_work", "the disk is full", 1},
 };
 
 /// Plays this rank's part in one of those, or in one of two that only processes can survive:

@@ -12,13 +12,10 @@ namespace lockstep::testing {
 /// several layouts with at most `most_ranks`.
 void on_every_rank(const std::function<void(Transport&)>& test, size_t most_ranks = 64);
 
-/// Calls of operator new so far.
-int64_t allocations_by_this_thread();
-
-inline std::unique_ptr<Communicator> open_everyone(Transport& transport) {
+inline std::unique_ptr<Communicator> open_everyone(Transport& transport, Lane lane = Lane::collective) {
   std::vector<int64_t> ranks(transport.ranks());
   std::iota(ranks.begin(), ranks.end(), 0);
-  return transport.open(ranks);
+  return transport.open(ranks, lane);
 }
 
 template <class Container>

@@ -75,7 +75,8 @@ TEST(MpiRanks, EndWithOneMessageAndOneCodeAfterAnyMishap) {
 }
 
 TEST(MpiRanks, EndTheSameWayOverTcp) {
-  for (const Mishap& mishap : {mishaps[0], mishaps[4]}) expect_one_message_and_one_code(mishap, loopback);
+  for (const Mishap& mishap : {mishaps[0], mishaps[4], mishaps[7]})
+    expect_one_message_and_one_code(mishap, loopback);
 }
 
 TEST(MpiRanks, AreKilledWithOneMessageIfOneNeverStops) {
