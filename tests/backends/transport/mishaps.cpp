@@ -15,7 +15,7 @@ namespace {
 /// Above 32 MiB malloc unmaps what is freed, so a transfer that outlives its buffer crashes.
 constexpr size_t unmapped_when_freed = size_t{40} << 20;
 
-void let_the_others_start() { std::this_thread::sleep_for(std::chrono::milliseconds(100)); }
+void let_the_others_start() { std::this_thread::sleep_for(std::chrono::milliseconds(50)); }
 
 void reduce_for_ever(Communicator& group) {
   std::vector<std::byte> data(unmapped_when_freed);
@@ -31,18 +31,26 @@ void fail_beside(Transport& transport, const std::function<void()>& communicate)
 }
 
 /// Reduces, sends to one rank and receives from another, on three threads, until each of them is stopped.
-void use_all_lanes_for_ever(Transport& transport, int64_t to, int64_t from) {
-  [[maybe_unused]] const std::future sender = std::async(std::launch::async, [&] {
-    const auto group = open_everyone(transport, Lane::sending);
-    const std::vector<std::byte> data(unmapped_when_freed + 1);
-    while (true) group->exchange(std::array{Send{to, data}}, {});
-  });
-  [[maybe_unused]] const std::future receiver = std::async(std::launch::async, [&] {
-    const auto group = open_everyone(transport, Lane::receiving);
-    std::vector<std::byte> data(unmapped_when_freed + 1);
-    while (true) group->exchange({}, std::array{Receive{from, data}});
-  });
-  reduce_for_ever(*open_everyone(transport));
+/// The ranks meet at a barrier first, once they are ready.
+void use_all_lanes_for_ever(Transport& transport, int64_t to, int64_t from, bool fails) {
+  const auto repeat = [&](Lane lane, std::vector<std::byte> data) {
+    const auto group = open_everyone(transport, lane);
+    while (true) {
+      if (lane == Lane::collective) group->all_reduce(DType::fp32, data);
+      if (lane == Lane::sending) group->exchange(std::array{Send{to, data}}, {});
+      if (lane == Lane::receiving) group->exchange({}, std::array{Receive{from, data}});
+    }
+  };
+  // The last piece is shorter than the others, so that a lane that skips one cannot go on unnoticed.
+  std::vector<std::byte> sent(unmapped_when_freed + 1);
+  std::vector<std::byte> received(sent.size());
+  open_everyone(transport)->barrier();
+  [[maybe_unused]] const std::array joined_on_exit{
+      std::async(std::launch::async, repeat, Lane::sending, std::move(sent)),
+      std::async(std::launch::async, repeat, Lane::receiving, std::move(received))};
+  const auto reduce = [&] { repeat(Lane::collective, std::vector<std::byte>(size_t{1} << 20)); };
+  if (fails) fail_beside(transport, reduce);
+  reduce();
 }
 
 }  // namespace
@@ -70,13 +78,12 @@ void stage_mishap(std::string_view name, Transport& transport) {
     group->barrier();
   } else if (name == "one_fails_while_all_lanes_wait") {
     // Rank 2 waits for itself as well: it sends to itself, and never receives that.
-    if (rank != 1) use_all_lanes_for_ever(transport, rank == 0 ? 1 : 2, 1);
+    if (rank != 1) use_all_lanes_for_ever(transport, rank == 0 ? 1 : 2, 1, /*fails=*/false);
+    group->barrier();
     let_the_others_start();
     fail("the disk is full");
   } else if (name == "one_aborts_while_all_lanes_work") {
-    const auto work = [&] { use_all_lanes_for_ever(transport, (rank + 1) % 3, (rank + 2) % 3); };
-    if (rank == 2) fail_beside(transport, work);
-    work();
+    use_all_lanes_for_ever(transport, (rank + 1) % 3, (rank + 2) % 3, /*fails=*/rank == 2);
   } else {
     group->barrier();
     if (rank == 0) ::pause();
