@@ -30,6 +30,29 @@ void fail_beside(Transport& transport, const std::function<void()>& communicate)
   fail("the disk is full");
 }
 
+/// Reduces, sends to one rank and receives from another, on three threads, until each of them is stopped.
+/// The ranks meet at a barrier first, once they are ready.
+void use_all_lanes_for_ever(Transport& transport, int64_t to, int64_t from, bool fails) {
+  const auto repeat = [&](Lane lane, std::vector<std::byte> data) {
+    const auto group = open_everyone(transport, lane);
+    while (true) {
+      if (lane == Lane::collective) group->all_reduce(DType::fp32, data);
+      if (lane == Lane::sending) group->exchange(std::array{Send{to, data}}, {});
+      if (lane == Lane::receiving) group->exchange({}, std::array{Receive{from, data}});
+    }
+  };
+  // The last piece is shorter than the others, so that a lane that skips one cannot go on unnoticed.
+  std::vector<std::byte> sent(unmapped_when_freed + 1);
+  std::vector<std::byte> received(sent.size());
+  open_everyone(transport)->barrier();
+  [[maybe_unused]] const std::array joined_on_exit{
+      std::async(std::launch::async, repeat, Lane::sending, std::move(sent)),
+      std::async(std::launch::async, repeat, Lane::receiving, std::move(received))};
+  const auto reduce = [&] { repeat(Lane::collective, std::vector<std::byte>(size_t{1} << 20)); };
+  if (fails) fail_beside(transport, reduce);
+  reduce();
+}
+
 }  // namespace
 
 void stage_mishap(std::string_view name, Transport& transport) {
@@ -53,6 +76,14 @@ void stage_mishap(std::string_view name, Transport& transport) {
   } else if (name == "one_aborts_without_a_reason") {
     if (rank == 1) transport.abort();
     group->barrier();
+  } else if (name == "one_fails_while_all_lanes_wait") {
+    // Rank 2 waits for itself as well: it sends to itself, and never receives that.
+    if (rank != 1) use_all_lanes_for_ever(transport, rank == 0 ? 1 : 2, 1, /*fails=*/false);
+    group->barrier();
+    let_the_others_start();
+    fail("the disk is full");
+  } else if (name == "one_aborts_while_all_lanes_work") {
+    use_all_lanes_for_ever(transport, (rank + 1) % 3, (rank + 2) % 3, /*fails=*/rank == 2);
   } else {
     group->barrier();
     if (rank == 0) ::pause();
