@@ -4,6 +4,7 @@ lockstep_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE PkgConfig::xxhash
 lockstep_library(graph ALSO ops PUBLIC lockstep_base)
 lockstep_library(models ALSO llama PUBLIC lockstep_graph PRIVATE ${json})
 lockstep_library(compile/transfers PUBLIC lockstep_base)
+lockstep_library(compile/schedules PUBLIC lockstep_base)
 lockstep_library(compile PUBLIC lockstep_graph)
 lockstep_library(runtime PUBLIC lockstep_compile)
 lockstep_library(backends/host PUBLIC lockstep_runtime)

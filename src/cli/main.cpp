@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "cli/collectives.hpp"
 #include "cli/commands.hpp"
+#include "cli/schedule.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -46,6 +47,7 @@ class CommandLine {
     add_generate();
     add_export();
     CLI::App& inspect = add_inspect();
+    add_inspect_schedule(inspect);
     add_collective_commands(
         inspect, add_bench(), [this](std::optional<int64_t> ranks, const auto& rank_main) {
           on_ranks([&](const Launcher& launcher, Console&) {
