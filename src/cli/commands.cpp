@@ -84,7 +84,7 @@ void generate_command(const GenerateRequest& request, Log& log) {
 
 void export_command(const Path& model, const Path& out, DType dtype, Log& log) {
   const ModelSource source = open_model(model, "", log);
-  export_model(source, out, dtype);
+  export_model(source, out, dtype, log);
   log.note(fmt::format("exported {} to {} in {}", source.path.string(), out.string(), name_of(dtype)));
 }
 

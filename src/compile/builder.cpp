@@ -6,17 +6,6 @@
 #include "base/error.hpp"
 
 namespace lockstep {
-namespace {
-
-template <class T>
-size_t index_after_adding(std::vector<T>& known, const T& item) {
-  const auto index = static_cast<size_t>(std::ranges::find(known, item) - known.begin());
-  if (index == known.size()) known.push_back(item);
-  return index;
-}
-
-}  // namespace
-
 size_t ProgramBuilder::axis(const SubAxis& axis) { return index_after_adding(program_.axes, axis); }
 
 BufferId ProgramBuilder::resident(const std::string& name, Content content, int64_t bytes) {
@@ -95,7 +84,7 @@ Call ProgramBuilder::call(const BlockDraft& draft, const std::string& label,
 Call ProgramBuilder::call(const Op& op, std::vector<View> inputs, std::vector<View> updates,
                           const std::string& label) {
   BlockDraft draft{stream_for(op)};
- draft.add(op, std::move(inputs), {}, std::move(updates));
+  draft.add(op, std::move(inputs), {}, std::move(updates));
   return call(draft, label);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -79,5 +80,13 @@ class ProgramBuilder {
 /// Elements `range` of a buffer that is a flat array.
 View flat_view(BufferId buffer, DType dtype, Range range);
 View scalar_view(BufferId buffer, DType dtype);
+
+/// Where `item` is among the `known`, at whose end it is put if need be.
+template <class T>
+size_t index_after_adding(std::vector<T>& known, const T& item) {
+  const auto index = static_cast<size_t>(std::ranges::find(known, item) - known.begin());
+  if (index == known.size()) known.push_back(item);
+  return index;
+}
 
 }  // namespace lockstep

@@ -6,17 +6,10 @@
 
 #include "base/error.hpp"
 #include "compile/listing.hpp"
+#include "compile/rejection.hpp"
 
 namespace lockstep {
 namespace {
-
-template <class... Args>
-[[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
-  fail(
-      "the compiled program is unsafe, so it was not started. This is a bug in Lockstep; please report "
-      "it.\n{}",
-      fmt::format(format, std::forward<Args>(args)...));
-}
 
 /// Replays a routine's reads and writes over a map of the arena.
 class MemoryReplay {
@@ -95,8 +88,7 @@ class MemoryReplay {
     for (const Side side : {Side::inputs, Side::updates, Side::outputs}) {
       const bool reads = side != Side::outputs && signature.op.as<ops::Clear>() == nullptr;
       for (size_t i = 0; const TensorLayout& layout : signature.operands.on(side)) {
-        const int64_t elements = (layout.rows() - 1) * layout.row_stride + layout.columns();
-        access(touch, clock, instruction.operands.on(side)[i++], elements * size_of(layout.dtype), reads,
+        access(touch, clock, instruction.operands.on(side)[i++], layout.span_bytes(), reads,
                side != Side::inputs);
       }
     }
@@ -140,70 +132,38 @@ class MemoryReplay {
   std::map<int64_t, Stretch> stretches_;  ///< By their first byte. Each reaches to the next.
 };
 
-/// An itinerary's line starts with its axis.
-size_t axis_of(const std::string& line) { return std::stoul(line.substr(line.find(' '))); }
+/// The calls as they are issued if every loop runs `times` times.
+Routine unrolled(const Routine& routine, int times) {
+  Routine result;
+  std::vector<std::optional<size_t>> latest(routine.calls.size());
+  const auto issue = [&](int64_t first, int64_t end) {
+    for (auto index = static_cast<size_t>(first); index < static_cast<size_t>(end); ++index) {
+      Call call = routine.calls[index];
+      // A wait for something that has not been issued is for the replay to reject.
+      for (size_t& awaited : call.waits) awaited = latest.at(awaited).value_or(result.calls.size());
+      latest[index] = result.calls.size();
+      result.calls.push_back(std::move(call));
+    }
+  };
+  int64_t next = 0;
+  for (const Loop& loop : routine.loops) {
+    issue(next, loop.calls.begin);
+    // Where a loop is passed over, its last event marks the compute call before it.
+    latest[static_cast<size_t>(loop.calls.end - 1)] = latest[static_cast<size_t>(loop.calls.begin - 1)];
+    for (int time = 0; time < times; ++time) issue(loop.calls.begin, loop.calls.end);
+    next = loop.calls.end;
+  }
+  issue(next, std::ssize(routine.calls));
+  return result;
+}
 
 }  // namespace
 
 void check_memory_use(const Program& program) {
-  for (const auto& [name, routine] : program.routines) MemoryReplay(program, name, routine).run();
-}
-
-Itinerary itinerary_of(const Program& program) {
-  Itinerary lines;
   for (const auto& [name, routine] : program.routines) {
-    for (const Call& call : routine.calls) {
-      for (const Instruction& instruction : program.blocks[call.block].instructions) {
-        const Signature& signature = program.signatures[instruction.signature];
-        const auto* reshard = signature.op.as<ops::Reshard>();
-        if (!reshard || reshard->collective() == "local") continue;
-        // The whole tensor is the same on every rank, however uneven its shards.
-        const Side side = reshard->whole_side(!signature.operands.updates.empty());
-        const Location whole = instruction.operands.on(side)[0];
-        lines.push_back(fmt::format("axis {} {} of {} {}, in {} of {}", reshard->axis, reshard->collective(),
-                                    program.buffers[call.buffers[whole.slot]].name,
-                                    to_string(signature.operands.on(side)[0].type()), program.describe(call),
-                                    name));
-      }
-    }
+    MemoryReplay(program, name, unrolled(routine, 0)).run();
+    if (!routine.loops.empty()) MemoryReplay(program, name, unrolled(routine, 2)).run();
   }
-  return lines;
-}
-
-void check_collective_order(const Program& program, std::span<const Itinerary* const> by_rank) {
-  // Ranks that all issue the same list follow one global order.
-  if (std::ranges::all_of(by_rank, [&](const Itinerary* lines) { return *lines == *by_rank[0]; })) return;
-
-  std::vector<size_t> done(by_rank.size());
-  const std::string finished = "nothing: it has finished";
-  const auto next_of = [&](int64_t rank) -> const std::string& {
-    const auto index = static_cast<size_t>(rank);
-    return done[index] < by_rank[index]->size() ? (*by_rank[index])[done[index]] : finished;
-  };
-  std::optional<std::pair<int64_t, int64_t>> stuck;
-  for (bool advanced = true; advanced;) {
-    advanced = false;
-    stuck.reset();
-    for (int64_t rank = 0; rank < std::ssize(by_rank); ++rank) {
-      const std::string& line = next_of(rank);
-      if (&line == &finished) continue;
-      const std::vector<int64_t> group = program.mesh.group(rank, program.axes.at(axis_of(line)));
-      const auto absent =
-          std::ranges::find_if(group, [&](int64_t member) { return next_of(member) != line; });
-      if (absent == group.end()) {
-        for (const int64_t member : group) ++done[static_cast<size_t>(member)];
-        advanced = true;
-      } else if (!stuck) {
-        stuck = {rank, *absent};
-      }
-    }
-  }
-  if (!stuck) return;
-  const auto [rank, peer] = *stuck;
-  reject(
-      "a deadlock, or a sum of different values: rank {} waits for rank {} in\n  {}\nwhile rank {} is in\n  "
-      "{}",
-      rank, peer, next_of(rank), peer, next_of(peer));
 }
 
 }  // namespace lockstep

@@ -13,16 +13,19 @@
 namespace lockstep {
 
 /// Within one rank: no two instructions that nothing orders touch the same bytes unless both only read, and
-/// each reads what was written to its own buffer, not what another buffer put in that place.
+/// each reads what was written to its own buffer, not what another buffer put in that place. That
+/// holds whether loops run twice or not at all.
 void check_memory_use(const Program& program);
 
-/// A rank's collectives in the order in which it issues them, a line each. Equal lines on the ranks of a
-/// group are one operation: same axis, kind, size and *value*.
+/// A rank's transfers in the order in which it issues them, a line each. Equal lines on the ranks of a
+/// group are one operation: same axis, kind, size and *value*. An exchange goes on, after tabs, to its sends
+/// and receives.
 using Itinerary = std::vector<std::string>;
 Itinerary itinerary_of(const Program& program);
 
-/// Across ranks: all finish even if each runs one collective at a time, and waits in it for its whole group.
-/// That is NCCL's rule. `program` is any rank's, for its mesh and axes.
+/// Across ranks: all finish even if each runs one operation at a time, waits in a collective for its whole
+/// group, and in a send until it is received. That is NCCL's rule. `program` is any rank's, for its mesh and
+/// axes.
 void check_collective_order(const Program& program, std::span<const Itinerary* const> by_rank);
 
 }  // namespace lockstep

@@ -5,12 +5,16 @@
 
 namespace lockstep {
 
-/// Differentiate, recompute, shard, cut into blocks, lower the schedule, order the streams, allocate. It
-/// touches no device and allocates no tensor, so its cost depends on the layers and micro-batches, not on
+/// Differentiate, recompute, shard, expand, cut into blocks, lower the schedule, order the streams, allocate.
+/// It touches no device and allocates no tensor, so its cost depends on the layers and micro-batches, not on
 /// their size or on the number of ranks.
 Program compile(const Job& job, int64_t rank);
 
 /// A task's graph as one rank runs it.
 ShardedGraph local_graph(const Job& job, const Task& task, int64_t rank);
+
+/// The program of the stage with the largest arena. Along the other axes, the first rank has the larger part
+/// of whatever is uneven.
+Program fullest_program(const Job& job);
 
 }  // namespace lockstep

@@ -27,7 +27,8 @@ std::vector<Division> tensor_factors(const SubAxis& tp, const Graph& graph) {
   const int64_t copies = std::max<int64_t>(1, tp.size / smallest_extent(graph, Dim::kv_heads));
   if (copies == 1) return {division(tp, Dim::kv_heads)};
   if (copies == tp.size) return {division(tp, Dim::group)};
-  return {division(tp.outer("key-value heads", copies), Dim::kv_heads), division(tp.inner("key-value copies", copies), Dim::group)};
+  return {division(tp.outer("key-value heads", copies), Dim::kv_heads),
+          division(tp.inner("key-value copies", copies), Dim::group)};
 }
 
 }  // namespace
@@ -54,8 +55,8 @@ Divisions::Divisions(Mesh grid, const Splitting& splitting, const Graph& graph) 
   }
 }
 
-Indices Divisions::zigzag(int64_t seq, int64_t member) const {
-  const int64_t runs = 2 * axes[context.value()].size;
+Indices zigzag(int64_t seq, int64_t members, int64_t member) {
+  const int64_t runs = 2 * members;
   Indices indices{part_of({0, seq}, runs, member), part_of({0, seq}, runs, runs - 1 - member)};
   if (indices.back().empty()) indices.pop_back();
   return indices;
@@ -67,7 +68,7 @@ Indices Divisions::held(Extent extent, std::span<const Placement> placements, in
   if (extent.dim == Dim::expert && experts) cut(axes[*experts]);
   for (size_t axis = 0; axis < placements.size(); ++axis) {
     if (placements[axis] != Placement::split(extent.dim)) continue;
-    if (axis == context) return zigzag(extent.size, mesh.coordinate(rank, axes[axis]));
+    if (axis == context) return zigzag(extent.size, axes[axis].size, mesh.coordinate(rank, axes[axis]));
     // Where two axes split one dimension, the later cuts up the earlier one's part.
     cut(axes[axis]);
   }

@@ -22,6 +22,10 @@ struct Division {
   std::vector<Dim> dims;
 };
 
+/// A context rank's part of a sequence: two runs, as far from its start as from its end, so that all members
+/// have equal causal work.
+Indices zigzag(int64_t seq, int64_t members, int64_t member);
+
 /// All that a layout divides. An axis with one rank divides nothing, so it leaves no trace here.
 struct Divisions {
   /// The degrees must fit the graph's heads, experts and sequence.
@@ -30,8 +34,6 @@ struct Divisions {
   /// The part of a dimension that a rank holds, given a value's placement on each division. It leaves out the
   /// split of Dim::row, which cuts across dimensions.
   Indices held(Extent extent, std::span<const Placement> placements, int64_t rank) const;
-  /// Two runs of a sequence, as far from its start as from its end, so that all members have equal causal work.
-  Indices zigzag(int64_t seq, int64_t member) const;
 
   Mesh mesh;
   /// dp, cp, and from `first_tensor` on tp. With more ranks than key-value heads tp is two factors: the

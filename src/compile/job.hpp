@@ -5,8 +5,9 @@
 #include <variant>
 #include <vector>
 
+#include "compile/divisions.hpp"
 #include "compile/rewrite.hpp"
-#include "compile/schedule.hpp"
+#include "compile/schedules/schedule.hpp"
 #include "compile/signature.hpp"
 #include "compile/zero.hpp"
 #include "graph/graph.hpp"
@@ -26,9 +27,11 @@ struct Task {
 
 /// All that the compiler is told.
 struct Job {
-  std::vector<Task> tasks;  ///< They share parameters and state by name. The first uses every parameter.
+  std::vector<Task> tasks;  ///< They share parameters and state by name. The first uses every parameter,
+                            /// and no other runs a stage on a rank where the first does not.
   WorkspaceRule workspace_bytes = nullptr;
   Mesh mesh{};
+  Splitting splitting{};
   Zero zero{};
   Recompute recompute{};
   bool materializes_attention = false;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "compile/builder.hpp"
@@ -18,6 +19,8 @@ struct BucketUse {
   std::vector<size_t> gradients{};  ///< The buckets whose gradients it adds to.
   int64_t micro_batch = 0;
   bool forward = false;
+  size_t stage = 0;
+  size_t section = 0;
 };
 
 /// A stretch of uses through which one bucket is whole.
@@ -37,8 +40,8 @@ struct Windows {
 class WeightLifetimes {
  public:
   /// `after_update`: since their last gather, the owners have changed the resident weights.
-  WeightLifetimes(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero,
-                  std::span<const BucketUse> uses, bool after_update);
+  WeightLifetimes(ProgramBuilder& builder, Routine& routine, std::span<const BucketUse> uses,
+                  bool after_update);
 
   /// Appends the gathers that should be under way during `use`.
   void before(int64_t use);
@@ -49,27 +52,26 @@ class WeightLifetimes {
 
   ProgramBuilder& builder_;
   Routine& routine_;
-  const ZeroPlan& zero_;
+
   Windows windows_;
   size_t opened_ = 0;
   size_t gathered_ = 0;
 };
 
-/// Under stages 1 and 2, appends a gather of every bucket's resident weights from their owners.
-void gather_resident_weights(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero);
+/// Under stages 1 and 2, appends a gather of each held bucket's resident weights from their owners.
+void gather_resident_weights(ProgramBuilder& builder, Routine& routine);
 
 class GradientLifetimes {
  public:
-  GradientLifetimes(ProgramBuilder& builder, Routine& routine, const ZeroPlan& zero, DType dtype,
-                    std::span<const BucketUse> uses);
+  GradientLifetimes(ProgramBuilder& builder, Routine& routine, DType dtype, std::span<const BucketUse> uses);
 
   /// Appends the clearing of the windows that `use` opens.
   void before(int64_t use);
   BufferId buffer(size_t bucket, int64_t use) { return windows_.at(bucket, use).buffer; }
   /// Appends the reduction of the windows that `use` closes. They travel while earlier layers still work.
   void after(int64_t use);
-  /// Ends what is under way, and returns each bucket's owned elements, summed over all ranks.
-  std::vector<View> finish();
+  /// Ends what is under way, and returns the owned elements of each held bucket, summed over all ranks.
+  std::map<size_t, View> finish();
 
  private:
   /// A window whose reduce-scatter has been issued.
@@ -81,19 +83,21 @@ class GradientLifetimes {
   const Bucket& bucket_at(size_t bucket) const { return builder_.program().parameters.buckets()[bucket]; }
   BufferId resident(size_t bucket);
   View owned_sum(size_t bucket);
-  void reduce(const Window& window);
+  void reduce(const Window& window, const BucketUse& last_use);
   void sum_replicas(size_t bucket, BlockDraft& draft);
   void land();
+  void add_twin(size_t bucket, int64_t offset);
 
   ProgramBuilder& builder_;
   Routine& routine_;
-  const ZeroPlan& zero_;
+
   DType dtype_;
   std::span<const BucketUse> uses_;
   Windows windows_;
   std::map<size_t, int64_t> last_use_end_;  ///< By bucket.
   std::set<size_t> reduced_before_;
-  std::optional<Travelling> travelling_;
+  std::vector<Travelling> travelling_;
+  std::pair<size_t, int64_t> departure_;  ///< The section and micro-batch that closed them.
 };
 
 }  // namespace lockstep

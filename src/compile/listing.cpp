@@ -24,6 +24,7 @@ std::string location_text(const Location& location) {
 std::string list_buckets(const Program& program) {
   std::string text;
   for (const Bucket& bucket : program.parameters.buckets()) {
+    if (!bucket.is_held) continue;
     text += fmt::format("bucket {}: {} elements, of which this rank updates {} to {}\n", bucket.name,
                         bucket.elements, bucket.owned.begin, bucket.owned.end);
     for (const size_t index : bucket.parameters) {
@@ -58,6 +59,10 @@ std::string list_calls(const Program& program, const Routine& routine) {
                         comma_separated(call.buffers, [](BufferId id) { return fmt::format("b{}", id); }));
     for (const size_t awaited : call.waits) text += fmt::format(" after {}", awaited);
     text += '\n';
+  }
+  for (const auto& [calls, buffer, offset] : routine.loops) {
+    text += fmt::format("  calls {} to {} repeat while b{}+{} is not zero\n", calls.begin, calls.end - 1,
+                        buffer, offset);
   }
   return text;
 }

@@ -1,61 +1,34 @@
 #include "compile/lower.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "base/error.hpp"
+#include "compile/agenda.hpp"
 #include "compile/lifetimes.hpp"
+#include "compile/section_costs.hpp"
 #include "compile/update.hpp"
 
 namespace lockstep {
 namespace {
 
-/// One micro-batch's passage through one segment.
-struct Visit {
-  const Segment* segment;
-  int64_t micro_batch;
-};
-
-std::vector<Visit> visits_of(const Schedule& schedule, size_t pipeline_rank, const GraphBlocks& blocks) {
-  std::map<std::pair<Phase, int64_t>, std::vector<const Segment*>> segments;
-  std::vector<const Segment*> waiting;  // R runs as the start of the B that follows it in the graph.
-  for (const Segment& segment : blocks.segments) {
-    waiting.push_back(&segment);
-    if (segment.phase == Phase::recompute) continue;
-    std::ranges::copy(std::exchange(waiting, {}),
-                      std::back_inserter(segments[{segment.phase, segment.section}]));
-  }
-
-  std::vector<Visit> visits;
-  for (const Action& action : schedule.actions[pipeline_rank]) {
-    const auto visit = [&](Phase phase, int64_t section) {
-      for (const Segment* segment : segments[{phase, section}])
-        visits.push_back({segment, action.micro_batch});
-    };
-    const Range sections = schedule.stages[action.stage];
-    for (int64_t i = 0; i < sections.size(); ++i) {
-      if (action.work == Action::Work::forward) {
-        visit(Phase::forward, sections.begin + i);
-        continue;
-      }
-      if (action.work != Action::Work::weights) visit(Phase::backward, sections.end - 1 - i);
-      if (action.work != Action::Work::backward) visit(Phase::weights, sections.end - 1 - i);
-    }
-  }
-  return visits;
-}
-
 BufferId state_buffer(const Value& value, ProgramBuilder& builder) {
   return builder.resident(value.name, Content::other, value.type.bytes());
 }
 
-std::vector<BucketUse> bucket_uses(std::span<const Visit> visits, const GraphBlocks& blocks) {
+std::vector<BucketUse> bucket_uses(std::span<const Errand> errands, const GraphBlocks& blocks) {
   std::vector<BucketUse> uses;
-  for (const auto& [segment, micro_batch] : visits) {
-    BucketUse& use = uses.emplace_back(BucketUse{{}, {}, micro_batch, segment->phase == Phase::forward});
-    for (const size_t number : segment->use.symbols) {
-      const Symbol symbol = blocks.symbols[number];
-      if (symbol.kind == Symbol::Kind::weights) use.weights.push_back(symbol.index);
-      if (symbol.kind == Symbol::Kind::gradients) use.gradients.push_back(symbol.index);
+  for (const Errand& errand : errands) {
+    for (const auto& [segments, stage, micro_batch] : errand.visits) {
+      BucketUse& use = uses.emplace_back(
+          BucketUse{{}, {}, micro_batch, segments[0].phase == Phase::forward, stage, segments[0].section});
+      for (const Segment& segment : segments) {
+        for (const size_t number : segment.use.symbols) {
+          const auto [kind, index] = blocks.symbols[number];
+          if (kind == Symbol::Kind::weights) index_after_adding(use.weights, index);
+          if (kind == Symbol::Kind::gradients) index_after_adding(use.gradients, index);
+        }
+      }
     }
   }
   return uses;
@@ -64,29 +37,34 @@ std::vector<BucketUse> bucket_uses(std::span<const Visit> visits, const GraphBlo
 class Lowering {
  public:
   Lowering(const Job& job, const Task& task, const ShardedGraph& sharded, const GraphBlocks& blocks,
-           ProgramBuilder& builder, std::vector<Visit> visits)
+           ProgramBuilder& builder, std::vector<Errand> errands)
       : task_(task),
         sharded_(sharded),
         blocks_(blocks),
         builder_(builder),
-        zero_(job.zero, job.mesh),
-        visits_(std::move(visits)),
-        uses_(bucket_uses(visits_, blocks)),
-        weights_(builder, routine_, zero_, uses_, task.optimizer.has_value()),
-        gradients_(builder, routine_, zero_, job.gradient_dtype, uses_) {}
+        pipeline_(job.mesh.pipeline()),
+        errands_(std::move(errands)),
+        uses_(bucket_uses(errands_, blocks)),
+        weights_(builder, routine_, uses_, task.optimizer.has_value()),
+        gradients_(builder, routine_, job.gradient_dtype, uses_) {}
 
   Routine run() && {
+    routine_.micro_batches = task_.schedule.micro_batches;
     for_each_total([&](const View& total, ValueId id) {
       append(builder_.call(ops::Clear{}, {}, {total}, "clear " + value(id).name));
     });
-    for (int64_t use = 0; use < std::ssize(visits_); ++use) {
-      weights_.before(use);
-      gradients_.before(use);
-      append(call_for(use));
-      gradients_.after(use);
+    for (int64_t use = 0; const auto& [handovers, visits] : errands_) {
+      take_back_sent();
+      for (const Handover& handover : handovers) hand_over(handover);
+      for (const Visit& visit : visits) {
+        weights_.before(use);
+        gradients_.before(use);
+        pay(visit, use);
+        gradients_.after(use++);
+      }
     }
     for_each_total([&](const View& total, ValueId id) { reduce_total(total, id); });
-    if (task_.optimizer) lower_update(builder_, routine_, zero_, *task_.optimizer, gradients_.finish());
+    if (task_.optimizer) lower_update(builder_, routine_, *task_.optimizer, gradients_.finish());
     return std::move(routine_);
   }
 
@@ -110,16 +88,51 @@ class Lowering {
       }
       ++axis;
     }
+    // A stage that does not add to it holds zeros.
+    if (pipeline_.size > 1)
+      draft.add(ops::Reshard{{}, builder_.axis(pipeline_), Placement::partial(), Placement::replicated()}, {},
+                {}, {total});
     if (!draft.steps.empty()) append(builder_.call(draft, "reduce " + value(id).name));
   }
 
-  Call call_for(int64_t use) {
-    const auto [segment, micro_batch] = visits_[static_cast<size_t>(use)];
-    std::vector<BufferId> buffers;
-    buffers.reserve(segment->use.symbols.size());
-    for (const size_t number : segment->use.symbols)
-      buffers.push_back(buffer_for(blocks_.symbols[number], use, micro_batch));
-    return builder_.call(segment->use, std::move(buffers), micro_batch);
+  void pay(const Visit& visit, int64_t use) {
+    const auto buffer_of = [&](size_t number) {
+      return buffer_for(blocks_.symbols[number], use, visit.micro_batch);
+    };
+    const int64_t first_call = std::ssize(routine_.calls);
+    for (const Segment& segment : visit.segments) {
+      std::vector<BufferId> buffers(segment.use.symbols.size());
+      std::ranges::transform(segment.use.symbols, buffers.begin(), buffer_of);
+      append(builder_.call(segment.use, std::move(buffers), visit.micro_batch));
+    }
+    if (const std::optional<View>& flag = visit.segments.front().loop) {
+      routine_.loops.push_back(
+          {{first_call, std::ssize(routine_.calls)}, buffer_of(flag->symbol), flag->offset});
+    }
+  }
+
+  void hand_over(const Handover& handover) {
+    View view = blocks_.handovers.at({handover.phase, handover.section});
+    view.symbol = frame_buffer(blocks_.symbols[view.symbol].index, handover.micro_batch);
+    ops::Exchange exchange{{}, builder_.axis(pipeline_)};
+    exchange.between_stages = true;
+    (handover.sends ? exchange.to : exchange.from).push_back(handover.peer);
+    BlockDraft draft{stream_for(exchange)};
+    draft.add(exchange, std::vector(exchange.to.size(), view), std::vector(exchange.from.size(), view), {});
+    append(builder_.call(
+        draft,
+        fmt::format("hand over {} {}", name_of(handover.phase), sharded_.graph.sections[handover.section]),
+        handover.micro_batch));
+    if (handover.sends) sent_.back().push_back(view.symbol);
+  }
+
+  /// Frees what was sent two errands ago: by then its receiver has almost surely taken it.
+  void take_back_sent() {
+    sent_.emplace_back();
+    BlockDraft draft;
+    draft.releases = std::move(sent_.front());
+    sent_.pop_front();
+    if (!draft.releases.empty()) append(builder_.call(draft, "release what was sent"));
   }
 
   BufferId buffer_for(Symbol symbol, int64_t use, int64_t micro_batch) {
@@ -129,15 +142,19 @@ class Lowering {
       case Symbol::Kind::value: return value_buffer(symbol.index, micro_batch);
       case Symbol::Kind::frame: break;
     }
-    const auto [entry, is_new] = frames_.try_emplace({symbol.index, micro_batch});
-    const Frame& frame = blocks_.frames[symbol.index];
+    return frame_buffer(symbol.index, micro_batch);
+  }
+
+  BufferId frame_buffer(size_t index, int64_t micro_batch) {
+    const auto [entry, is_new] = frames_.try_emplace({index, micro_batch});
+    const Frame& frame = blocks_.frames[index];
     if (is_new) entry->second = builder_.transient(frame.name, Content::activations, frame.bytes);
     return entry->second;
   }
 
   BufferId value_buffer(ValueId id, int64_t micro_batch) {
     const Value& port = value(id);
-    if (port.role == Role::state) return state_buffer(port, builder_);
+    if (port.role == Role::state) return (routine_.ports[port.name] = {state_buffer(port, builder_)}).front();
     const bool is_total = port.role == Role::total;
     std::vector<BufferId>& buffers = routine_.ports[port.name];
     while (std::ssize(buffers) < (is_total ? 1 : task_.schedule.micro_batches)) {
@@ -151,21 +168,25 @@ class Lowering {
   const ShardedGraph& sharded_;
   const GraphBlocks& blocks_;
   ProgramBuilder& builder_;
-  ZeroPlan zero_;
-  std::vector<Visit> visits_;
+  SubAxis pipeline_;
+  std::vector<Errand> errands_;
   std::vector<BucketUse> uses_;  ///< For each visit.
   Routine routine_;
   WeightLifetimes weights_;
   GradientLifetimes gradients_;
   std::map<std::pair<size_t, int64_t>, BufferId> frames_;
+  std::deque<std::vector<BufferId>> sent_ =
+      std::deque<std::vector<BufferId>>(2);  ///< By each of the latest errands.
 };
 
 }  // namespace
 
 Routine lower(const Job& job, const Task& task, const ShardedGraph& sharded, const GraphBlocks& blocks,
               ProgramBuilder& builder, int64_t rank) {
-  const auto pipeline_rank = static_cast<size_t>(job.mesh.coordinate(rank, job.mesh.along("pp", {Axis::pp})));
-  return Lowering(job, task, sharded, blocks, builder, visits_of(task.schedule, pipeline_rank, blocks)).run();
+  const int64_t pipeline_rank = job.mesh.coordinate(rank, job.mesh.pipeline());
+  return Lowering(job, task, sharded, blocks, builder,
+                  agenda_of(task.schedule, pipeline_rank, blocks, section_costs(task.graph)))
+      .run();
 }
 
 Routine lower_setup(const Graph& graph, const GraphBlocks& blocks, ProgramBuilder& builder) {

@@ -5,8 +5,8 @@
 
 namespace lockstep {
 
-/// Turns a task's schedule into calls of its blocks, and adds what the schedule leaves unsaid: gathering
-/// weights, clearing and reducing the sums, and the optimizer.
+/// Turns a task's schedule into calls of its blocks, and adds what the schedule leaves unsaid: transfers
+/// between stages, gathering weights, clearing and reducing the sums, and the optimizer.
 Routine lower(const Job& job, const Task& task, const ShardedGraph& sharded, const GraphBlocks& blocks,
               ProgramBuilder& builder, int64_t rank);
 

@@ -1,10 +1,14 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "compile/shard.hpp"
+#include "compile/distribution.hpp"
+#include "compile/divisions.hpp"
+#include "compile/schedules/schedule.hpp"
 #include "compile/zero.hpp"
 
 namespace lockstep {
@@ -21,21 +25,37 @@ struct ParameterRecord {
   Range elements{};  ///< Its held part, row-major, within the bucket.
 };
 
-/// The parameters of the same sections, end to end and without padding: the unit that is reduced,
-/// gathered and updated. Weights, gradients, masters and moments all have this one layout.
+/// Elements of a bucket whose gradients the tensor ranks have yet to add up.
+struct PartialRun {
+  Range elements;
+  size_t axis;
+};
+
+/// The parameters of the same sections and the same ZeRO, end to end and without padding: the unit that is
+/// reduced, gathered and updated. Weights, gradients, masters and moments all have this one layout.
 struct Bucket {
   std::string name;
+  ZeroPlan zero;
   std::vector<size_t> parameters{};
   int64_t elements = 0;
   int64_t decayed_elements = 0;  ///< Parameters with weight decay come first.
-  Range owned{};                 ///< The elements whose master and moments this rank keeps and updates.
-  Range reported{};              ///< The owned elements that this rank, of all that own them, saves.
+  std::vector<PartialRun> partial_runs{};
+
+  bool is_held = false;  ///< Whether one of this rank's stages uses it. If not, the rest is empty.
+  /// Another stage's rank that trains a copy, as an offset along the pipeline: of a tied embedding, or under
+  /// DualPipe.
+  std::optional<int64_t> twin{};
+  Range owned{};  ///< The elements whose master and moments this rank keeps and updates.
+  /// The owned elements that this rank answers for, in the gradient's norm and in checkpoints. Over all
+  /// ranks, these have each logical element once.
+  Indices reported{};
 };
 
 class ParameterTable {
  public:
   ParameterTable() = default;
-  ParameterTable(const ShardedGraph& sharded, const Mesh& mesh, const ZeroPlan& zero, int64_t rank);
+  ParameterTable(const ShardedGraph& sharded, const Divisions& divisions, const Zero& zero,
+                 const Schedule& schedule, int64_t rank);
 
   const std::vector<ParameterRecord>& records() const { return records_; }
   const std::vector<Bucket>& buckets() const { return buckets_; }
@@ -46,7 +66,11 @@ class ParameterTable {
   int64_t logical_elements() const;
 
  private:
-  void fill_buckets(const Graph& graph);
+  void find_records(const ShardedGraph& sharded);
+  void fill_buckets(const Graph& graph, const ZeroPlan& dense, const ZeroPlan& experts);
+  void find_partial_runs(Bucket& bucket, const Divisions& divisions) const;
+  void share_out(Bucket& bucket, const Divisions& divisions, const std::set<int64_t>& holders,
+                 int64_t rank) const;
 
   std::vector<ParameterRecord> records_;
   std::vector<Bucket> buckets_;

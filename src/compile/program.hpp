@@ -65,8 +65,8 @@ struct Call {
   std::vector<size_t> waits{};  ///< Earlier calls, on other streams, that must finish first.
 };
 
-/// Calls that run again and again, or not at all, while an int32 in the arena is not zero. The first and the last
-/// are on the compute stream, and the last follows all the others.
+/// Calls that run again and again, or not at all, while an int32 in the arena is not zero. The first and the
+/// last are on the compute stream, and the last follows all the others.
 struct Loop {
   Range calls;
   BufferId buffer = 0;
@@ -77,9 +77,10 @@ struct Loop {
 struct Routine {
   std::vector<Call> calls{};
   /// What the host writes or reads: an input's or a result's buffer for each micro-batch, or the one of a
-/// total or of state.
+  /// total or of state.
   std::map<std::string, std::vector<BufferId>, std::less<>> ports{};
- std::vector<Loop> loops{};  ///< In order.
+  int64_t micro_batches = 1;
+  std::vector<Loop> loops{};  ///< In order.
 };
 
 /// The resident buffers of a bucket that hold what is learned. The master and moments have its `owned`

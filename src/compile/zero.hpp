@@ -16,10 +16,16 @@ struct Zero {
 struct ZeroPlan : Zero {
   /// The stage becomes 0 where a group has one rank.
   ZeroPlan(const Zero& zero, const Mesh& mesh);
+  /// For experts' weights, of which `expert_ranks` neighbours have different ones. Their groups lie within
+  /// the others' where that is possible.
+  ZeroPlan for_experts(int64_t expert_ranks) const;
 
   SubAxis tokens;
   SubAxis shards;
   SubAxis replicas;
+
+ private:
+  ZeroPlan(const Zero& zero, SubAxis holders);
 };
 
 }  // namespace lockstep

@@ -24,6 +24,8 @@ class ConfigFields {
   /// `object` must outlive this.
   ConfigFields(const Json& object, std::string origin, std::string prefix = {});
 
+  /// Even if it is null.
+  bool is_present(std::string_view name) { return find(name) != nullptr; }
   /// False for null, an empty object and an empty list too.
   bool is_set(std::string_view name);
   int64_t integer(std::string_view name, std::optional<int64_t> fallback, Bounds<int64_t> bounds);

@@ -1,6 +1,7 @@
 #include "models/decoder.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 namespace lockstep {
 
@@ -33,8 +34,10 @@ ValueId Decoder::input(std::string_view name) {
   if (is_new) {
     const Extent length = name == port::cache_positions ? Extent{Dim::position, workload_.positions}
                                                         : Extent{Dim::seq, workload_.seq};
-    entry->second = graph_.add_value(
-        {std::string(name), {DType::int32, {{Dim::batch, workload_.batch}, length}}, Role::input});
+    TensorType type{name == port::noise ? DType::int64 : DType::int32,
+                    {{Dim::batch, workload_.batch}, length}};
+    if (name == port::balance_scale) type = {DType::fp32, {}};
+    entry->second = graph_.add_value({std::string(name), std::move(type), Role::input});
   }
   return entry->second;
 }
@@ -88,12 +91,60 @@ ValueId Decoder::cached(std::string_view name, ValueId x) {
   return cache;
 }
 
-ValueId Decoder::attention(ValueId q, ValueId k, ValueId v, float scale) {
-  const ops::Attention op{{}, scale};
+ValueId Decoder::places() {
+  if (!places_) {
+    places_ = graph_.add_value({"places", graph_.values[input(port::positions)].type, Role::state});
+    emit(ops::Places{{}, {{0, workload_.seq}}}, {}, {*places_});
+  }
+  return *places_;
+}
+
+ops::DropoutRule Decoder::dropout_rule(float rate) {
+  return workload_.trains && rate > 0 ? ops::DropoutRule{rate, dropout_sites_++} : ops::DropoutRule{};
+}
+
+ValueId Decoder::attention(ValueId q, ValueId k, ValueId v, const Attending& how) {
+  const ops::Attention op{{}, {how.scale, how.window, dropout_rule(how.dropout)}};
   const ValueId positions = input(port::positions);
-  if (workload_.goal == Workload::Goal::loss) return emit(op, {q, k, v, positions, positions})[0];
-  return emit(
-      op, {q, cached("key_cache", k), cached("value_cache", v), positions, input(port::cache_positions)})[0];
+  if (workload_.goal != Workload::Goal::loss) {
+    return emit(op, {q, cached("key_cache", k), cached("value_cache", v), positions,
+                     input(port::cache_positions), positions})[0];
+  }
+  std::vector<ValueId> inputs{q, k, v, places(), places(), positions};
+  if (op.rule.drops()) inputs.push_back(input(port::noise));
+  return emit(op, inputs)[0];
+}
+
+ValueId Decoder::dropout(ValueId x, float rate) {
+  const ops::DropoutRule rule = dropout_rule(rate);
+  return rule.rate > 0 ? emit(ops::Dropout{{}, rule}, {x, input(port::noise)})[0] : x;
+}
+
+ValueId Decoder::mixture_of_experts(ValueId x, const Mixture& mixture) {
+  const std::string section = graph_.sections.back();
+  const Shape candidates{{Dim::candidate, mixture.experts}};
+  std::vector<ValueId> scored{
+      linear(x, {"router", candidates}, false),
+      graph_.add_value({section + std::string(port::routing_bias), {DType::fp32, candidates}, Role::state})};
+  if (workload_.balances) scored.push_back(input(port::balance_scale));
+  const std::vector<ValueId> routed = emit(ops::Route{{}, mixture.chosen}, scored);
+  const ValueId weights = routed[0];
+  const ValueId choices = routed[1];
+  if (workload_.trains) {
+    emit(ops::CountChoices{}, {choices},
+         {graph_.add_value(
+             {section + std::string(port::expert_load), {DType::int64, candidates}, Role::total})});
+  }
+
+  const Extent experts{Dim::expert, mixture.experts};
+  const Extent ffn{Dim::ffn, mixture.ffn};
+  const Extent hidden{Dim::hidden, features_of(x)[Dim::hidden]};
+  const std::vector<ValueId> sorted = emit(ops::SortChoices{{}, mixture.experts}, {choices});
+  const ValueId slots = sorted[0];
+  const ValueId rows = emit(ops::Experts{}, {emit(ops::Spread{}, {x, slots})[0], sorted[1],
+                                             matrix("experts_in", {experts, {Dim::part, 2}, ffn, hidden}),
+                                             matrix("experts_out", {experts, hidden, ffn})})[0];
+  return emit(ops::Collect{}, {rows, slots, weights})[0];
 }
 
 ValueId Decoder::gated_activation(ValueId gate, ValueId up) {
@@ -111,6 +162,9 @@ void Decoder::head(ValueId x, ValueId weight) {
   }
 }
 
-Graph Decoder::finish() && { return without_dead_nodes(std::move(graph_)); }
+Graph Decoder::finish() && {
+  std::ranges::stable_sort(graph_.nodes, {}, &Node::phase);
+  return without_dead_nodes(std::move(graph_));
+}
 
 }  // namespace lockstep

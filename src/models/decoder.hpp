@@ -20,6 +20,10 @@ struct Workload {
   int64_t batch = 1;
   int64_t seq = 1;
   int64_t positions = 1;  ///< Every position is below this; also the rows of the cache.
+  /// Dropout is on, with the input `noise`, and each router counts its experts' load.
+  bool trains = false;
+  /// Routers have a balance loss, with the input `balance_scale`.
+  bool balances = false;
 };
 
 /// The names under which the host finds a decoder's inputs and results.
@@ -28,6 +32,11 @@ inline constexpr std::string_view tokens = "tokens";
 inline constexpr std::string_view positions = "positions";
 inline constexpr std::string_view targets = "targets";
 inline constexpr std::string_view cache_positions = "cache_positions";
+inline constexpr std::string_view noise = "noise";
+inline constexpr std::string_view balance_scale = "balance_scale";
+/// The names of a router's state, and of its total, end so.
+inline constexpr std::string_view routing_bias = ".router.bias";
+inline constexpr std::string_view expert_load = ".router.load";
 inline constexpr std::string_view loss = "loss";
 inline constexpr std::string_view logits = "logits";
 }  // namespace port
@@ -46,6 +55,17 @@ class Decoder {
     ValueId normed;
   };
 
+  struct Attending {
+    float scale = 1;
+    int64_t window = 0;  ///< 0 is none.
+    float dropout = 0;
+  };
+  struct Mixture {
+    int64_t experts = 1;
+    int64_t chosen = 1;  ///< By each token.
+    int64_t ffn = 1;     ///< Of each expert.
+  };
+
   /// Matrices start as normal noise of `deviation`.
   Decoder(const Workload& workload, float deviation);
 
@@ -61,8 +81,12 @@ class Decoder {
   std::vector<ValueId> linears(ValueId x, const std::vector<Projection>& projections, bool biased);
   ValueId rotary_table(std::vector<double> frequencies);
   ValueId rotary(ValueId x, ValueId table);
-  ValueId attention(ValueId q, ValueId k, ValueId v, float scale);
+  ValueId attention(ValueId q, ValueId k, ValueId v, const Attending& how);
+  ValueId dropout(ValueId x, float rate);
   ValueId gated_activation(ValueId gate, ValueId up);
+  /// Gated feed-forward experts, with the parameters `router`, `experts_in` (gate, then up) and
+  /// `experts_out`.
+  ValueId mixture_of_experts(ValueId x, const Mixture& mixture);
   /// Ends the model with the product that gives the logits.
   void head(ValueId x, ValueId weight);
 
@@ -73,6 +97,8 @@ class Decoder {
   ValueId parameter(std::string_view name, std::string_view kind, Shape shape, Learning learning);
   ValueId norm_weight(std::string_view name, ValueId x);
   ValueId input(std::string_view name);
+  ValueId places();
+  ops::DropoutRule dropout_rule(float rate);
   ValueId cached(std::string_view name, ValueId x);
   Shape features_of(ValueId value) const { return graph_.values[value].type.shape.features(); }
 
@@ -80,6 +106,8 @@ class Decoder {
   float deviation_;
   Graph graph_;
   std::map<std::string_view, ValueId> inputs_;
+  std::optional<ValueId> places_;
+  uint32_t dropout_sites_ = 0;
 };
 
 }  // namespace lockstep

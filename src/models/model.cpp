@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "models/config_fields.hpp"
 #include "models/llama/config.hpp"
+#include "models/mixtral/config.hpp"
 #include "models/rotary_config.hpp"
 
 namespace lockstep {
@@ -20,7 +21,7 @@ struct Family {
   Model (*read)(ConfigFields& fields, Json& exported);
 };
 
-constexpr std::array families{Family{"llama", read_llama}};
+constexpr std::array families{Family{"llama", read_llama}, Family{"mixtral", read_mixtral}};
 
 /// Leaves room in an int64_t for many thousand bytes per parameter.
 constexpr int64_t most_parameters = int64_t{1} << 46;

@@ -40,7 +40,7 @@ class Device {
   /// Returns when every stream is idle. An error on any of them is thrown here, if not before.
   virtual void synchronize() = 0;
 
-  // Copies, while the streams are idle.
+  // Copies, which follow the work launched on the compute stream. No other stream may be writing the bytes.
   virtual void upload(std::span<const std::byte> host, std::byte* device) = 0;
   virtual void download(const std::byte* device, std::span<std::byte> host) = 0;
 };

@@ -4,40 +4,10 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "runtime/transfer_kernels.hpp"
 
 namespace lockstep {
 namespace {
-
-Kernel prepare_collective(const ops::Reshard& op, const Signature& signature, Communicator& group) {
-  const bool in_place = !signature.operands.updates.empty();
-  const TensorType whole = signature.operands.on(op.whole_side(in_place))[0].type();
-  std::vector<int64_t> bounds{0};
-  for (int64_t member = 0; member < group.members(); ++member) {
-    bounds.push_back(part_of({0, whole.shape.elements()}, group.members(), member).end *
-                     size_of(whole.dtype));
-  }
-  const int64_t own = bounds[static_cast<size_t>(group.member())];
-  constexpr Placement flat = Placement::split(Dim::element);
-
-  if (op.collective() == "all_reduce" && in_place) {
-    return [&group, dtype = whole.dtype, bytes = static_cast<size_t>(whole.bytes())](const Arguments& at) {
-      group.all_reduce(dtype, {at.updates[0], bytes});
-    };
-  }
-  if (op.collective() == "reduce_scatter" && op.to == flat && in_place) {
-    return [&group, dtype = whole.dtype, bounds, own](const Arguments& at) {
-      group.reduce_scatter(dtype, at.updates[0], bounds,
-                           at.outputs.empty() ? at.updates[0] + own : at.outputs[0]);
-    };
-  }
-  LOCKSTEP_CHECK(op.collective() == "all_gather" && op.from == flat, "no transport runs {}", op.attributes());
-  if (in_place) {
-    return [&group, bounds, own](const Arguments& at) {
-      group.all_gather(at.updates[0] + own, at.updates[0], bounds);
-    };
-  }
-  return [&group, bounds](const Arguments& at) { group.all_gather(at.inputs[0], at.outputs[0], bounds); };
-}
 
 /// A routine's events are one for each call, then two for each instruction.
 size_t start_event(const Routine& routine, size_t instruction) {
@@ -62,31 +32,38 @@ Executor::Executor(const Program& program, Device& device, Transport& transport,
       transport_(transport),
       clock_(clock),
       arena_(device.reserve(program.arena_bytes, events_needed(program, clock))) {
-  for (const SubAxis& axis : program.axes) {
-    communicators_.push_back(transport.open(program.mesh.group(transport.rank(), axis)));
+  for (size_t axis = 0; axis < program.axes.size(); ++axis) {
+    const std::vector<int64_t> members = program.mesh.group(transport.rank(), program.axes[axis]);
+    for (const Lane lane : {Lane::collective, Lane::sending, Lane::receiving}) {
+      if (lane == Lane::collective || program.axes[axis] == program.mesh.pipeline())
+        communicators_[{axis, lane}] = transport.open(members, lane);
+    }
   }
-  for (const Signature& signature : program.signatures) kernels_.push_back(prepare(signature));
+  kernels_.resize(program.signatures.size());
   for (const auto& [name, routine] : program.routines) routines_.emplace(name, bind(routine));
   run(setup_routine);
 }
 
 Kernel Executor::prepare(const Signature& signature) {
-  const auto* reshard = signature.op.as<ops::Reshard>();
-  return reshard ? prepare_collective(*reshard, signature, *communicators_[reshard->axis])
-                 : device_.prepare(signature);
+  if (signature.op.runner() == Runner::kernel) return device_.prepare(signature);
+  return prepare_transfer(signature, *communicators_.at(route_of(signature.op)));
 }
 
-Executor::BoundRoutine Executor::bind(const Routine& routine) const {
+Executor::BoundRoutine Executor::bind(const Routine& routine) {
   BoundRoutine result{.routine = &routine, .awaited = std::vector<bool>(routine.calls.size())};
   size_t operands = 0;
   for (const Call& call : routine.calls) {
     for (const size_t awaited : call.waits) result.awaited[awaited] = true;
     for (const Instruction& instruction : program_.blocks[call.block].instructions) {
       instruction.operands.for_each([&](const Location&, Side) { ++operands; });
+      // Only now, because a rank never calls the blocks of other ranks' stages.
+      if (Kernel& kernel = kernels_[instruction.signature]; !kernel)
+        kernel = prepare(program_.signatures[instruction.signature]);
     }
   }
   result.addresses.reserve(operands);  // The arguments point into it.
   for (const Call& call : routine.calls) {
+    result.first_instructions.push_back(result.arguments.size());
     const auto resolve = [&](const Location& at) { return address(call.buffers[at.slot], at.offset, 0); };
     const auto resolve_all = [&](const std::vector<Location>& locations) {
       for (const Location& location : locations) result.addresses.push_back(resolve(location));
@@ -107,25 +84,44 @@ const Executor::BoundRoutine& Executor::bound(std::string_view routine) const {
   return found->second;
 }
 
-void Executor::issue(const BoundRoutine& routine, bool timed) {
-  size_t issued = 0;
-  for (size_t index = 0; const Call& call : routine.routine->calls) {
+void Executor::issue_calls(const BoundRoutine& routine, Range calls, std::vector<bool>* timed) {
+  for (auto index = static_cast<size_t>(calls.begin); index < static_cast<size_t>(calls.end); ++index) {
+    const Call& call = routine.routine->calls[index];
     const Block& block = program_.blocks[call.block];
     for (const size_t awaited : call.waits) device_.wait(block.stream, awaited);
-    for (const Instruction& instruction : block.instructions) {
+    for (size_t issued = routine.first_instructions[index];
+         const Instruction& instruction : block.instructions) {
       if (timed) device_.record(block.stream, start_event(*routine.routine, issued));
       device_.launch(block.stream, kernels_[instruction.signature], routine.arguments[issued]);
       if (timed) device_.record(block.stream, start_event(*routine.routine, issued) + 1);
       ++issued;
     }
     if (routine.awaited[index]) device_.record(block.stream, index);
-    ++index;
+    if (timed) (*timed)[index] = true;
   }
 }
 
-void Executor::issue_and_wait(const BoundRoutine& routine, bool timed) {
+void Executor::issue(const BoundRoutine& routine, std::vector<bool>* timed) {
+  const auto goes_on = [&](const Loop& loop) {
+    int32_t flag = 0;
+    download(loop.buffer, std::as_writable_bytes(std::span(&flag, 1)), loop.offset);
+    return flag != 0;
+  };
+  int64_t next = 0;
+  for (const Loop& loop : routine.routine->loops) {
+    issue_calls(routine, {next, loop.calls.begin}, timed);
+    next = loop.calls.end;
+    // Later calls may wait for the loop's end, even if it does not run.
+    device_.record(Stream::compute, static_cast<size_t>(next - 1));
+    while (goes_on(loop)) issue_calls(routine, loop.calls, timed);
+  }
+  issue_calls(routine, {next, std::ssize(routine.routine->calls)}, timed);
+}
+
+void Executor::issue_and_wait(const BoundRoutine& routine, std::vector<bool>* timed) {
   try {
     issue(routine, timed);
+    device_.synchronize();
   } catch (...) {
     // Another stream may be inside a collective, using kernels and memory that are about to be destroyed.
     transport_.abort();
@@ -135,19 +131,22 @@ void Executor::issue_and_wait(const BoundRoutine& routine, bool timed) {
     }
     throw;
   }
-  device_.synchronize();
 }
 
-void Executor::run(std::string_view routine) { issue_and_wait(bound(routine), false); }
+void Executor::run(std::string_view routine) { issue_and_wait(bound(routine), nullptr); }
 
 std::vector<Timing> Executor::run_timed(std::string_view routine) {
   LOCKSTEP_CHECK(clock_ == Clock::available, "this executor has no events for timing");
   const Routine& calls = program_.routine(routine);
-  issue_and_wait(bound(routine), true);
+  std::vector<bool> ran(calls.calls.size());
+  issue_and_wait(bound(routine), &ran);
   std::vector<Timing> timings;
-  for (const Call& call : calls.calls) {
-    for (const Instruction& instruction : program_.blocks[call.block].instructions) {
-      const size_t start = start_event(calls, timings.size());
+  for (size_t index = 0; index < ran.size(); ++index) {
+    if (!ran[index]) continue;
+    const Call& call = calls.calls[index];
+    for (size_t issued = bound(routine).first_instructions[index];
+         const Instruction& instruction : program_.blocks[call.block].instructions) {
+      const size_t start = start_event(calls, issued++);
       timings.push_back({&call, &instruction, device_.time_of(start), device_.time_of(start + 1)});
     }
   }

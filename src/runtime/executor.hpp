@@ -19,7 +19,7 @@ struct Timing {
 };
 
 /// Runs a Program on one rank. Every kernel is prepared and every address worked out beforehand, so running
-/// a routine allocates nothing and decides nothing.
+/// a routine allocates nothing, and decides only how often its loops run.
 class Executor {
  public:
   enum class Clock : uint8_t { off, available };
@@ -29,13 +29,17 @@ class Executor {
 
   /// Returns when every stream is idle.
   void run(std::string_view routine);
-  /// The same, with a pair of events around each instruction. Needs Clock::available.
+  /// The same, with a pair of events around each instruction. Needs Clock::available. Of a loop it gives
+  /// the last round.
   std::vector<Timing> run_timed(std::string_view routine);
 
   void upload(std::span<const std::byte> host, BufferId buffer, int64_t offset = 0);
   void download(BufferId buffer, std::span<std::byte> host, int64_t offset = 0);
 
-  // By the name of a routine's port.
+  // By the name of a routine's port. A stage of a pipeline has only the inputs and state that it uses.
+  bool has_port(std::string_view routine, std::string_view port) const {
+    return program_.routine(routine).ports.contains(port);
+  }
   template <class T>
   void write(std::string_view routine, std::string_view port, std::span<T> values, int64_t micro_batch = 0) {
     upload(std::as_bytes(values), port_buffer(routine, port, micro_batch));
@@ -49,25 +53,29 @@ class Executor {
   struct BoundRoutine {
     const Routine* routine = nullptr;
     std::vector<std::byte*> addresses{};
-    std::vector<Arguments> arguments{};  ///< For each instruction of each call.
-    std::vector<bool> awaited{};         ///< For each call. Its event has its index.
+    std::vector<Arguments> arguments{};        ///< For each instruction of each call.
+    std::vector<size_t> first_instructions{};  ///< For each call, an index into `arguments`.
+    std::vector<bool> awaited{};               ///< For each call. Its event has its index.
   };
 
   BufferId port_buffer(std::string_view routine, std::string_view port, int64_t micro_batch) const;
   std::byte* address(BufferId buffer, int64_t offset, size_t bytes) const;
   Kernel prepare(const Signature& signature);
-  BoundRoutine bind(const Routine& routine) const;
+  BoundRoutine bind(const Routine& routine);
   const BoundRoutine& bound(std::string_view routine) const;
-  void issue(const BoundRoutine& routine, bool timed);
-  void issue_and_wait(const BoundRoutine& routine, bool timed);
+  // `timed` is null, or learns which calls ran.
+  void issue_calls(const BoundRoutine& routine, Range calls, std::vector<bool>* timed);
+  void issue(const BoundRoutine& routine, std::vector<bool>* timed);
+  void issue_and_wait(const BoundRoutine& routine, std::vector<bool>* timed);
 
   const Program& program_;
   Device& device_;
   Transport& transport_;
   Clock clock_;
   std::byte* arena_ = nullptr;
-  std::vector<std::unique_ptr<Communicator>> communicators_;  ///< For each of the program's axes.
-  std::vector<Kernel> kernels_;                               ///< For each signature.
+  std::map<std::pair<size_t, Lane>, std::unique_ptr<Communicator>>
+      communicators_;            ///< By the program's axis.
+  std::vector<Kernel> kernels_;  ///< For each signature.
   std::map<std::string_view, BoundRoutine> routines_;
 };
 

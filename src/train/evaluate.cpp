@@ -27,13 +27,14 @@ Evaluation evaluate(const Settings& settings, const Launcher& launcher, Log& log
   }
   const Platform platform = choose_platform(settings, launcher, start.precision_so_far());
   const Job job = evaluation_job(settings, source.model, platform);
-  check_memory(platform, compile(job, 0));
+  check_memory(platform, fullest_program(job));
   const Corpus corpus("data.validation", settings.data.validation, tokenizer_for(settings.data, source).get(),
                       source.model.vocab_size);
-  const ValidationReader reader(corpus, settings.data.seq_len);
+  const DocumentMask mask = document_mask_for(settings.data, source);
+  const ValidationReader reader(corpus, settings.data.seq_len, mask);
 
   std::map<std::string, std::string> facts = start.facts();
-  facts["data.validation"] = corpus.describe();
+  facts["data.validation"] = corpus.describe(mask);
   facts["train.precision"] = name_of(platform.dtype);
   launcher.require_agreement(facts);
 
@@ -41,6 +42,7 @@ Evaluation evaluate(const Settings& settings, const Launcher& launcher, Log& log
   launcher.run(platform.mesh.ranks(), [&](Transport& transport) {
     Rank rank(job, platform, transport);
     load_weights(rank, source.weights.get(), settings.train.seed);
+    const Routers routers(rank, source.weights.get());
     Stepper stepper(rank, settings);
     const Evaluation result = stepper.evaluate(reader, 0);
     if (stepper.any_read_failed()) stepper.throw_read_error();

@@ -1,6 +1,7 @@
 #include "train/jobs.hpp"
 
 #include "base/error.hpp"
+#include "train/layout.hpp"
 #include "train/settings/steps.hpp"
 
 namespace lockstep {
@@ -11,9 +12,18 @@ constexpr int64_t micro_batch_token_limit = int64_t{1} << 28;
 /// Layers times micro-batches. Each takes about 4 KB of the host's memory, as calls and their addresses.
 constexpr int64_t visit_limit = 250'000;
 
+/// A rank visits only its own stages, but it plays the whole pipeline's schedule through.
+constexpr int64_t most_sharing_visits = 16;
+
 int64_t data_degree(const Platform& platform) { return platform.mesh.along("dp", {Axis::dp}).size; }
 
 DType dtype_of(StoredAs precision) { return precision == StoredAs::bf16 ? DType::bf16 : DType::fp32; }
+
+Workload workload_of(const Settings& settings, const Platform& platform) {
+  const int64_t seq_len = settings.data.seq_len;
+  return {Workload::Goal::loss, platform.dtype, settings.train.micro_batch * data_degree(platform), seq_len,
+          seq_len};
+}
 
 Recompute recompute_of(const TrainSettings& train) {
   switch (train.recompute) {
@@ -46,12 +56,16 @@ Job evaluation_job(const Settings& settings, const Model& model, const Platform&
         "Lower one of them.",
         settings.train.micro_batch, data_degree(platform), seq_len, micro_batch_token_limit);
   }
-  Graph graph = model.graph({Workload::Goal::loss, platform.dtype, batch, seq_len, seq_len});
-  Schedule schedule = forward_schedule(graph.sections.size());
+  Graph graph = model.graph(workload_of(settings, platform));
   const ParallelSettings& parallel = settings.parallel;
+  check_splitting(settings, platform.mesh, graph);
+  // Enough to keep a pipeline busy for two thirds of the time.
+  const int64_t micro_batches = 2 * parallel.pp - 1;
+  Schedule schedule = forward_schedule(pipeline_of(parallel), stages_of(parallel, graph), micro_batches);
   return {.tasks = {{std::string(evaluate_routine), std::move(graph), std::move(schedule)}},
           .workspace_bytes = platform.workspace_bytes,
           .mesh = platform.mesh,
+          .splitting = {parallel.sp, parallel.ep},
           .zero = {static_cast<int>(parallel.zero), parallel.zero_group, parallel.keep_weights,
                    parallel.keep_gradients},
           .recompute = recompute_of(settings.train),
@@ -63,17 +77,24 @@ Job evaluation_job(const Settings& settings, const Model& model, const Platform&
 Job training_job(const Settings& settings, const Model& model, const Platform& platform) {
   check_batch(settings, data_degree(platform));
   Job job = evaluation_job(settings, model, platform);
-  const Graph& graph = job.tasks.front().graph;
+  Workload workload = workload_of(settings, platform);
+  workload.trains = true;
+  workload.balances = settings.optimizer.balance_loss > 0;
+  Graph graph = model.graph(workload);
   const int64_t micro_batches =
       settings.train.global_batch / (settings.train.micro_batch * data_degree(platform));
-  if (const int64_t most = visit_limit / std::ssize(graph.sections); micro_batches > most) {
+  if (const int64_t most = visit_limit / ceil_div(std::ssize(graph.sections),
+                                                  std::min(settings.parallel.pp, most_sharing_visits));
+      micro_batches > most) {
     refuse(
         "train.global_batch = {} gives each rank {} micro-batches a step, and the limit for a model of this "
         "depth is {}. Raise train.micro_batch or parallel.dp.",
         settings.train.global_batch, micro_batches, most);
   }
-  job.tasks.insert(job.tasks.begin(), Task{std::string(train_routine), graph,
-                                           accumulation_schedule(graph.sections.size(), micro_batches),
+  check_schedule(settings, micro_batches);
+  Schedule schedule =
+      training_schedule(pipeline_of(settings.parallel), job.tasks.front().schedule.stages, micro_batches);
+  job.tasks.insert(job.tasks.begin(), Task{std::string(train_routine), std::move(graph), std::move(schedule),
                                            optimizer_of(settings.optimizer, settings.train.seed)});
   return job;
 }

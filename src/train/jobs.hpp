@@ -6,11 +6,10 @@
 
 namespace lockstep {
 
-inline constexpr std::string_view train_routine = "train";  ///< One whole step.
-inline constexpr std::string_view evaluate_routine =
-    "evaluate";  ///< The loss of one micro-batch on each rank.
+inline constexpr std::string_view train_routine = "train";        ///< One whole step.
+inline constexpr std::string_view evaluate_routine = "evaluate";  ///< The loss of a few micro-batches.
 
-/// Both routines. Refuses a batch that does not divide.
+/// Both routines. Refuses a batch or a layout that does not divide.
 Job training_job(const Settings& settings, const Model& model, const Platform& platform);
 Job evaluation_job(const Settings& settings, const Model& model, const Platform& platform);
 

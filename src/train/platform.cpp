@@ -8,31 +8,13 @@
 #include "base/text.hpp"
 #include "compile/allocate.hpp"
 #include "compile/listing.hpp"
+#include "train/layout.hpp"
 #include "train/machine.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr int64_t local_rank_limit = 1024;
-
-Mesh mesh_of(const ParallelSettings& parallel, std::optional<int64_t> launched) {
-  const int64_t dp = parallel.dp.value_or(launched.value_or(1));
-  if (launched && dp != launched) {
-    refuse(
-        "parallel.dp = {0} makes {0} ranks, and the launcher started {1}. Start {0}, or leave parallel.dp "
-        "out to use all {1}.",
-        dp, *launched);
-  }
-  if (const int64_t group = parallel.zero_group; group > 0 && dp % group != 0) {
-    std::string divisors = "1";
-    for (int64_t size = 2; size <= dp; ++size) divisors += dp % size == 0 ? fmt::format(", {}", size) : "";
-    refuse(
-        "parallel.zero_group = {} does not divide the {} data-parallel ranks. Use 0 for all of them, or one "
-        "of {}.",
-        group, dp, divisors);
-  }
-  return Mesh({{Axis::dp, dp}});
-}
 
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -83,8 +65,10 @@ Platform choose_platform(const Settings& settings, const Launcher& launcher,
 void check_memory(const Platform& platform, const Program& program) {
   const int64_t ranks = platform.ranks_on_this_machine;
   if (ranks > local_rank_limit) {
-    refuse("parallel.dp asks for {} ranks, and one machine runs at most {}. Lower it, or use mpirun.", ranks,
-           local_rank_limit);
+    refuse(
+        "parallel.dp x tp x cp x pp asks for {} ranks, and one machine runs at most {}. Lower one of them, "
+        "or use mpirun.",
+        ranks, local_rank_limit);
   }
   const double needed =
       static_cast<double>(ranks) *
@@ -94,7 +78,9 @@ void check_memory(const Platform& platform, const Program& program) {
 
   const int64_t activations = peak_bytes_by_content(program)[static_cast<size_t>(Content::activations)];
   const double room = available / static_cast<double>(ranks);
-  std::string_view remedy = "Choose a smaller model, or spread it over more machines with parallel.zero = 3";
+  std::string_view remedy =
+      "Choose a smaller model, or spread it over more machines with parallel.zero = 3, parallel.tp or "
+      "parallel.pp";
   if (static_cast<double>(program.arena_bytes - activations) < room) {
     remedy = "Set train.recompute = \"full\", or lower train.micro_batch or data.seq_len";
   } else if (ranks > 1 && static_cast<double>(program.arena_bytes) < available) {

@@ -22,7 +22,7 @@ int64_t cache_rows(int64_t capacity) { return capacity + prefill_width; }
 Job Predictor::job(const Model& model, const Platform& platform, int64_t capacity) {
   const auto task = [&](std::string_view name, Workload::Goal goal, int64_t width) {
     Graph graph = model.graph({goal, platform.dtype, 1, width, cache_rows(capacity)});
-    Schedule schedule = forward_schedule(graph.sections.size());
+    Schedule schedule = forward_schedule({}, {{0, std::ssize(graph.sections)}}, 1);
     return Task{std::string(name), std::move(graph), std::move(schedule)};
   };
   return {{task(decode_routine, Workload::Goal::logits, 1),
@@ -38,7 +38,7 @@ Predictor::Predictor(Rank& rank, const Model& model, int64_t capacity)
   std::iota(counting_.begin(), counting_.end(), 0);
   for (const std::string_view routine : {decode_routine, prefill_routine}) {
     // To fill the cache, a model of one layer need not attend at all.
-    if (rank.program().routine(routine).ports.contains(port::cache_positions)) {
+    if (rank.executor().has_port(routine, port::cache_positions)) {
       rank.executor().write(routine, port::cache_positions, std::span(counting_));
     }
   }

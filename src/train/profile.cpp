@@ -20,30 +20,33 @@ struct RandomSamples {
   int64_t vocab_size;
   RandomStream random{0, "profile"};
 
-  void read(int64_t sample, std::span<int32_t> tokens, std::span<int32_t> targets) const {
+  void read(int64_t sample, const Sample& into) const {
     const auto token = [&](size_t i) {
-      return static_cast<int32_t>(random.bits(static_cast<uint64_t>(sample) * tokens.size() + i) %
+      return static_cast<int32_t>(random.bits(static_cast<uint64_t>(sample) * into.tokens.size() + i) %
                                   static_cast<uint64_t>(vocab_size));
     };
-    for (size_t i = 0; i < tokens.size(); ++i) {
-      tokens[i] = token(i);
-      targets[i] = token(i + 1);
+    for (size_t i = 0; i < into.tokens.size(); ++i) {
+      into.tokens[i] = token(i);
+      into.targets[i] = token(i + 1);
+      into.positions[i] = static_cast<int32_t>(i);
     }
   }
 };
 
-/// The products with a weight in one rank's forward pass. The head's counts as one, over all its tokens.
+/// The products with a weight in one rank's forward pass. The head's counts as one, over all its tokens, and
+/// so does each of the experts'.
 std::vector<cpu::Product> products_of(const Graph& graph) {
   std::vector<cpu::Product> products;
   for (const Node& node : graph.nodes) {
-    if (!node.op.as<ops::Linear>() && !node.op.as<ops::HeadLoss>()) continue;
+    const bool grouped = node.op.as<ops::GroupedLinear>() != nullptr && !node.loop;
+    if (!grouped && !node.op.as<ops::Linear>() && !node.op.as<ops::HeadLoss>()) continue;
     const Types types = graph.types_of(node);
-    cpu::Product product{types.inputs[0].shape.tokens().elements(),
-                         types.inputs[0].shape.features().elements()};
+    const TensorType& x = types.inputs[grouped ? 2 : 0];
+    cpu::Product product{x.rows(), x.shape.features().elements()};
     for (const TensorType& y : types.outputs) product.out += y.shape.features().elements();
     if (types.outputs.empty()) product.out = types.inputs[1].shape[Dim::vocab];
     const auto same = std::ranges::find_if(products, [&](const cpu::Product& known) {
-      return known.in == product.in && known.out == product.out;
+      return known.tokens == product.tokens && known.in == product.in && known.out == product.out;
     });
     if (same == products.end()) {
       products.push_back(product);
@@ -121,7 +124,7 @@ double median(std::vector<double> values) {
 StepProfile profile_steps(const Settings& settings, const Model& model, const Platform& platform,
                           const Launcher& launcher, int rounds, ProductRate product_rate) {
   const Job job = training_job(settings, model, platform);
-  check_memory(platform, compile(job, 0));
+  check_memory(platform, fullest_program(job));
   const std::vector<cpu::Product> products = products_of(local_graph(job, job.tasks.back(), 0).graph);
   StepProfile profile{{}, step_flops(job.tasks.front())};
   launcher.run(platform.mesh.ranks(), [&](Transport& transport) {

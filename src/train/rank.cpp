@@ -21,15 +21,14 @@ Rank::Rank(const Job& job, const Platform& platform, Transport& transport, Execu
     : transport_(transport),
       everyone_(open_everyone(transport)),
       program_(verified_program(job, *everyone_)),
-      data_axis_(job.mesh.along("dp", {Axis::dp})),
+
       device_(platform.open_device(platform.threads)),
       executor_(program_, *device_, transport, clock),
       ballots_(static_cast<size_t>(transport.ranks())) {}
 
-bool Rank::on_any_rank(bool holds) {
-  int64_t count = holds ? 1 : 0;
-  everyone_->all_reduce(DType::int64, std::as_writable_bytes(std::span(&count, 1)));
-  return count > 0;
+int64_t Rank::sum_of_all(int64_t value) {
+  everyone_->all_reduce(DType::int64, std::as_writable_bytes(std::span(&value, 1)));
+  return value;
 }
 
 int64_t Rank::largest_of_all(int64_t value) {

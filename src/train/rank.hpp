@@ -19,10 +19,11 @@ class Rank {
   int64_t count() const { return transport_.ranks(); }
   /// The one that reports, and keeps the run's folder in order.
   bool leads() const { return index() == 0; }
-  /// Which share of each batch this rank reads, and of how many.
-  int64_t data_index() const { return program_.mesh.coordinate(index(), data_axis_); }
-  int64_t data_count() const { return data_axis_.size; }
-
+  /// Where it is along an axis of the mesh, and of how many.
+  int64_t coordinate(Axis axis) const {
+    return program_.mesh.coordinate(index(), program_.mesh.along("", {axis}));
+  }
+  int64_t degree(Axis axis) const { return program_.mesh.along("", {axis}).size; }
   const Program& program() const { return program_; }
   Executor& executor() { return executor_; }
   int64_t sent_bytes() const { return transport_.sent_bytes(); }
@@ -30,7 +31,8 @@ class Rank {
   // Every rank calls these together, between routines.
   Communicator& everyone() { return *everyone_; }
   void barrier() { everyone_->barrier(); }
-  bool on_any_rank(bool holds);
+  int64_t sum_of_all(int64_t value);
+  bool on_any_rank(bool holds) { return sum_of_all(holds ? 1 : 0) > 0; }
   /// Only the leader learns it; the others get their own value back.
   int64_t largest_of_all(int64_t value);
 
@@ -38,7 +40,7 @@ class Rank {
   Transport& transport_;
   std::unique_ptr<Communicator> everyone_;
   Program program_;
-  SubAxis data_axis_;
+
   std::unique_ptr<Device> device_;
   Executor executor_;
   std::vector<int64_t> ballots_;

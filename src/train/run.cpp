@@ -37,7 +37,7 @@ Run::Run(Settings run_settings, const Launcher& launcher, Log& log) : settings(s
 
   platform = choose_platform(settings, launcher, start.precision_so_far());
   job = training_job(settings, start.source.model, platform);
-  const Program program = compile(job, 0);
+  const Program program = fullest_program(job);
   check_memory(platform, program);
   memory = describe_arena(program);
   parameters = program.parameters.logical_elements();
@@ -59,7 +59,7 @@ Run::Run(Settings run_settings, const Launcher& launcher, Log& log) : settings(s
   std::map<std::string, std::string> facts = start.facts();
   facts.insert(recipe_.begin(), recipe_.end());
   facts["the device"] = platform.describe_device();
-  facts["data.validation"] = validation_corpus_ ? validation_corpus_->describe() : "none";
+  facts["data.validation"] = validation_corpus_ ? validation_corpus_->describe(mask_) : "none";
   launcher.require_agreement(facts);
   if (steps_done() < last_step()) claim_folder(launcher, log);
 }
@@ -85,11 +85,13 @@ void Run::open_data() {
   const DataSettings& data = settings.data;
   const int64_t vocab_size = start.source.model.vocab_size;
   tokenizer_ = tokenizer_for(data, start.source);
+  mask_ = document_mask_for(data, start.source);
   train_corpus_.emplace("data.train", data.train, tokenizer_.get(), vocab_size);
-  sampler.emplace(*train_corpus_, data.seq_len, data.shuffle, static_cast<uint64_t>(settings.train.seed));
+  sampler.emplace(*train_corpus_, data.seq_len, data.shuffle, static_cast<uint64_t>(settings.train.seed),
+                  mask_);
   if (!data.validation.empty()) {
     validation_corpus_.emplace("data.validation", data.validation, tokenizer_.get(), vocab_size);
-    validation.emplace(*validation_corpus_, data.seq_len);
+    validation.emplace(*validation_corpus_, data.seq_len, mask_);
   }
   total_steps = lockstep::total_steps(settings, sampler->samples_per_epoch());
 }
@@ -101,7 +103,7 @@ Recipe Run::make_recipe() const {
   Recipe recipe = recipe_of(settings, total_steps);
   recipe["model.init"] = as_json_string(init == Init::random ? "random" : "pretrained");
   recipe["train.precision"] = as_json_string(name_of(platform.dtype));
-  recipe["data.train"] = as_json_string(train_corpus_->describe());
+  recipe["data.train"] = as_json_string(train_corpus_->describe(mask_));
   return recipe;
 }
 

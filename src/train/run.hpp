@@ -31,7 +31,7 @@ class Run {
   StartingPoint start;
   Platform platform;
   Job job;
-  std::string memory;  ///< A rank's arena, in words.
+  std::string memory;  ///< The fullest rank's arena, in words.
   int64_t parameters = 0;
   std::optional<Sampler> sampler;
   std::optional<ValidationReader> validation;
@@ -47,6 +47,7 @@ class Run {
 
   std::optional<FolderLock> lock_;
   std::unique_ptr<Tokenizer> tokenizer_;
+  DocumentMask mask_;
   std::optional<Corpus> train_corpus_;
   std::optional<Corpus> validation_corpus_;
   Recipe recipe_;

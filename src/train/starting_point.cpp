@@ -100,4 +100,10 @@ std::unique_ptr<Tokenizer> tokenizer_for(const DataSettings& data, const ModelSo
   return data.tokenizer || source.tokenizer == "bytes" ? std::make_unique<ByteTokenizer>() : nullptr;
 }
 
+DocumentMask document_mask_for(const DataSettings& data, const ModelSource& source) {
+  const std::unique_ptr<Tokenizer> tokenizer = tokenizer_for(data, source);
+  return {data.mask_documents,
+          tokenizer ? std::vector<int64_t>{tokenizer->end_of_document()} : source.model.end_tokens};
+}
+
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "checkpoint/model_source.hpp"
+#include "data/sample.hpp"
 #include "data/tokenizer.hpp"
 #include "train/launcher.hpp"
 #include "train/run_state.hpp"
@@ -32,5 +33,7 @@ StartingPoint find_starting_point(const Settings& settings, const Launcher& laun
 
 /// The tokenizer that the settings name, else the model's own; null if there is neither.
 std::unique_ptr<Tokenizer> tokenizer_for(const DataSettings& data, const ModelSource& source);
+/// In token files a document ends with that tokenizer's token for it, else with the model's.
+DocumentMask document_mask_for(const DataSettings& data, const ModelSource& source);
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/random.hpp"
@@ -46,6 +47,28 @@ std::vector<Stretch> stretches_of(const ParameterTable& table, const Bucket& buc
   return stretches;
 }
 
+/// What a rank saves of a bucket, each piece with its first element there. Stretches that are rows of some
+/// columns form one piece.
+std::vector<std::pair<Piece, int64_t>> pieces_of(const ParameterTable& table, const Bucket& bucket) {
+  std::vector<std::pair<Piece, int64_t>> pieces;
+  for (const Range reported : bucket.reported) {
+    const ParameterRecord* previous = nullptr;
+    for (const auto& [record, first, logical] : stretches_of(table, bucket, reported, bucket.elements)) {
+      if (std::exchange(previous, record) == record) {
+        Piece& piece = pieces.back().first;
+        const int64_t distance = logical.begin - piece.elements.begin;
+        if (logical.size() == piece.elements.size() &&
+            (piece.rows == 1 || distance == piece.rows * piece.stride)) {
+          piece.stride = distance / piece.rows++;
+          continue;
+        }
+      }
+      pieces.emplace_back(Piece{record->name, logical, record->distribution.logical.elements()}, first);
+    }
+  }
+  return pieces;
+}
+
 /// Fills the bucket's owned elements in each of `arrays`.
 void fill_arrays(Rank& rank, const Bucket& bucket, std::span<const Array> arrays, const TensorSource& source,
                  std::string_view suffix) {
@@ -81,6 +104,10 @@ class RandomWeights final : public TensorSource {
  public:
   RandomWeights(const ParameterTable& parameters, uint64_t seed) : parameters_(parameters), seed_(seed) {}
 
+  bool has(std::string_view name) const override {
+    return std::ranges::count(parameters_.records(), name, &ParameterRecord::name) > 0;
+  }
+
   void read(std::string_view name, int64_t first, std::span<float> out) const override {
     const Initializer initializer = parameters_[name].learning.initializer;
     RandomStream(seed_, name).fill_normal(first, initializer.deviation, out);
@@ -115,17 +142,15 @@ void load_moments(Rank& rank, const Checkpoint& checkpoint) {
   }
 }
 
-void save_state(Rank& rank, const Path& unfinished_checkpoint) {
+void save_state(Rank& rank, const Routers& routers, const Path& unfinished_checkpoint) {
   const Program& program = rank.program();
   std::vector<Piece> pieces;
   std::vector<std::pair<Array, int64_t>> origins;  // For each piece: its array, and its first element there.
   for (size_t index = 0; const Bucket& bucket : program.parameters.buckets()) {
-    for (const Stretch& stretch :
-         stretches_of(program.parameters, bucket, bucket.reported, bucket.elements)) {
+    for (const std::pair<Piece, int64_t>& held : pieces_of(program.parameters, bucket)) {
       const auto add = [&](const Array& array, std::string_view suffix) {
-        pieces.push_back({stretch.record->name + std::string(suffix), stretch.logical,
-                          stretch.record->distribution.logical.elements()});
-        origins.emplace_back(array, stretch.first);
+        pieces.emplace_back(held.first).tensor += suffix;
+        origins.emplace_back(array, held.second);
       };
       add(weight_arrays(program, index).back(), "");
       for (size_t moment = 0; moment < program.state[index].moments.size(); ++moment) {
@@ -134,13 +159,22 @@ void save_state(Rank& rank, const Path& unfinished_checkpoint) {
     }
     ++index;
   }
+  std::vector<std::span<const float>> biases;  // For each piece after those.
+  for (const Routers::Router& router : routers.all()) {
+    if (!rank.leads() || std::ranges::count(router.bias, 0.F) == std::ssize(router.bias)) continue;
+    pieces.push_back({router.bias_name, {0, std::ssize(router.bias)}, std::ssize(router.bias)});
+    biases.emplace_back(router.bias);
+  }
   std::vector<std::byte> stored;
   write_part(
       unfinished_checkpoint, rank.index(), pieces, [&](size_t piece, int64_t first, std::span<float> out) {
+        if (piece >= origins.size()) {
+          std::copy_n(biases[piece - origins.size()].begin() + first, out.size(), out.begin());
+          return;
+        }
         const auto& [array, start] = origins[piece];
         stored.resize(out.size() * static_cast<size_t>(size_of(array.dtype)));
-        rank.executor().download(array.buffer, stored,
-                                 array.offset_of(start + first - pieces[piece].elements.begin));
+        rank.executor().download(array.buffer, stored, array.offset_of(start + first));
         widen(array.dtype, stored.data(), out);
         if (!std::ranges::all_of(out, [](float value) { return std::isfinite(value); })) {
           fail(

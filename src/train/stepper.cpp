@@ -12,8 +12,8 @@ struct LimitedSamples {
   const ValidationReader& reader;
   int64_t limit;
 
-  void read(int64_t sample, std::span<int32_t> tokens, std::span<int32_t> targets) const {
-    reader.read(sample < limit ? sample : reader.samples(), tokens, targets);
+  void read(int64_t sample, const Sample& into) const {
+    reader.read(sample < limit ? sample : reader.samples(), into);
   }
 };
 
@@ -21,29 +21,31 @@ struct LimitedSamples {
 
 Stepper::Stepper(Rank& rank, const Settings& settings)
     : rank_(rank),
+      feeder_(rank, settings),
       exact_(settings.train.exact),
       global_batch_(settings.train.global_batch),
-      micro_batch_(settings.train.micro_batch),
       seq_len_(settings.data.seq_len),
-      tokens_(static_cast<size_t>(micro_batch_ * seq_len_)),
-      targets_(tokens_.size()),
-      positions_(tokens_.size()) {
-  for (int64_t i = 0; int32_t& position : positions_) position = static_cast<int32_t>(i++ % seq_len_);
+      seed_(static_cast<uint64_t>(settings.train.seed)),
+      balance_loss_(settings.optimizer.balance_loss) {}
+
+void Stepper::write_step_inputs(int64_t step, double rate) {
+  Executor& executor = rank_.executor();
+  const ops::StepScalars scalars{static_cast<double>(step), rate, static_cast<double>(step_targets_)};
+  executor.write(train_routine, step_scalars_port, std::span(&scalars, 1));
+  // The balance loss is a mean over sequences, and the optimizer will divide its gradient by the targets.
+  const auto balance_scale =
+      static_cast<float>(balance_loss_ * scalars.targets / static_cast<double>(global_batch_));
+  const RandomStream noise(seed_, "dropout", static_cast<uint64_t>(step));
+  for (int64_t micro_batch = 0; micro_batch < micro_batches(train_routine); ++micro_batch) {
+    feeder_.upload_noise(train_routine, micro_batch, noise);
+    if (executor.has_port(train_routine, port::balance_scale))
+      executor.write(train_routine, port::balance_scale, std::span(&balance_scale, 1), micro_batch);
+  }
 }
 
-std::span<int32_t> Stepper::row_of(std::vector<int32_t>& ids, int64_t row) const {
-  return {ids.data() + row * seq_len_, static_cast<size_t>(seq_len_)};
-}
-
-void Stepper::upload(std::string_view routine, int64_t micro_batch) {
-  rank_.executor().write(routine, port::tokens, std::span(tokens_), micro_batch);
-  rank_.executor().write(routine, port::targets, std::span(targets_), micro_batch);
-  rank_.executor().write(routine, port::positions, std::span(positions_), micro_batch);
-}
-
-void Stepper::write_scalars(int64_t step, double rate) {
-  const ops::StepScalars scalars{static_cast<double>(step), rate, static_cast<double>(step_tokens())};
-  rank_.executor().write(train_routine, step_scalars_port, std::span(&scalars, 1));
+long double Stepper::run_evaluation() {
+  rank_.executor().run(evaluate_routine);
+  return read_loss_sum(evaluate_routine);
 }
 
 template <class T>
@@ -61,11 +63,13 @@ long double Stepper::read_loss_sum(std::string_view routine) {
 }
 
 StepResult Stepper::step_result() {
-  const auto targets = static_cast<double>(step_tokens());
+  const double targets =
+      step_targets_ > 0 ? static_cast<double>(step_targets_) : std::numeric_limits<double>::quiet_NaN();
   const auto refused =
       exact_ ? read<ops::RefusedTerms>(train_routine, refused_terms_port) : ops::RefusedTerms{};
   return {static_cast<double>(read_loss_sum(train_routine)) / targets,
-          std::sqrt(read<double>(train_routine, squared_norm_port)) / targets, refused.too_large > 0};
+          std::sqrt(read<double>(train_routine, squared_norm_port)) / targets, refused.too_large > 0,
+          step_targets_};
 }
 
 Evaluation Stepper::evaluate(const ValidationReader& reader, int64_t sample_limit) {
@@ -73,11 +77,14 @@ Evaluation Stepper::evaluate(const ValidationReader& reader, int64_t sample_limi
       reader, sample_limit > 0 ? std::min(sample_limit, reader.samples()) : reader.samples()};
   rank_.executor().run(gather_routine);
   long double loss_sum = 0;
-  for (int64_t first = 0; first < samples.limit; first += samples_at_once()) {
-    loss_sum += loss_sum_of(samples, first);
+  int64_t targets = 0;
+  const int64_t samples_at_once = micro_batches(evaluate_routine) * feeder_.samples_at_once();
+  for (int64_t first = 0; first < samples.limit; first += samples_at_once) {
+    targets += feed(evaluate_routine, samples, first);
+    loss_sum += run_evaluation();
   }
-  const int64_t tokens = std::min(samples.limit * seq_len_, reader.targets());
-  return {static_cast<double>(loss_sum) / static_cast<double>(tokens), tokens};
+  targets = rank_.sum_of_all(targets);
+  return {static_cast<double>(loss_sum) / static_cast<double>(std::max<int64_t>(targets, 1)), targets};
 }
 
 void Stepper::throw_read_error() {

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "data/validation_reader.hpp"
+#include "train/feeder.hpp"
 #include "train/jobs.hpp"
 #include "train/rank.hpp"
 
@@ -15,6 +16,7 @@ struct StepResult {
   double loss = 0;          ///< The mean over the step's targets, before the update.
   double grad_norm = 0;     ///< Before clipping. If it is not finite, nothing was updated.
   bool overflowed = false;  ///< In exact mode: a finite term was too large to add.
+  int64_t targets = 0;      ///< Without any, nothing was updated, and there is no loss or norm.
 };
 
 struct Evaluation {
@@ -28,14 +30,12 @@ class Stepper {
  public:
   Stepper(Rank& rank, const Settings& settings);
 
-  /// Sets the next step's inputs. `samples.read(i, tokens, targets)` is asked for this rank's share of the
+  /// Sets the next step's inputs. `samples.read(i, Sample)` is asked for this rank's share of the
   /// global batch that starts at `first_sample`.
   template <class Samples>
   void prepare_step(int64_t step, double rate, const Samples& samples, int64_t first_sample) {
-    for (int64_t micro_batch = 0; micro_batch < global_batch_ / samples_at_once(); ++micro_batch) {
-      feed(train_routine, micro_batch, samples, first_sample + micro_batch * samples_at_once());
-    }
-    write_scalars(step, rate);
+    step_targets_ = rank_.sum_of_all(feed(train_routine, samples, first_sample));
+    write_step_inputs(step, rate);
   }
   StepResult step_result();
   int64_t step_tokens() const { return global_batch_ * seq_len_; }
@@ -43,11 +43,12 @@ class Stepper {
   /// On the first `sample_limit` samples; 0 is all.
   Evaluation evaluate(const ValidationReader& reader, int64_t sample_limit);
 
-  /// The loss of the micro-batch at `first_sample`, summed.
+  /// The loss of some micro-batches at `first_sample`, summed.
   template <class Samples>
   double probe(const Samples& samples, int64_t first_sample) {
     rank_.executor().run(gather_routine);
-    return static_cast<double>(loss_sum_of(samples, first_sample));
+    feed(evaluate_routine, samples, first_sample);
+    return static_cast<double>(run_evaluation());
   }
 
   /// A bad token deep in a large file is found only when one rank reads it. That rank goes on with padding,
@@ -56,47 +57,42 @@ class Stepper {
   [[noreturn]] void throw_read_error();
 
  private:
-  int64_t samples_at_once() const { return micro_batch_ * rank_.data_count(); }
+  int64_t micro_batches(std::string_view routine) const {
+    return rank_.program().routine(routine).micro_batches;
+  }
 
-  /// A micro-batch is the same consecutive samples on any number of ranks.
+  /// Returns this rank's count of targets.
   template <class Samples>
-  void feed(std::string_view routine, int64_t micro_batch, const Samples& samples, int64_t first_sample) {
-    try {
-      for (int64_t row = 0; row < micro_batch_; ++row) {
-        samples.read(first_sample + rank_.data_index() * micro_batch_ + row, row_of(tokens_, row),
-                     row_of(targets_, row));
+  int64_t feed(std::string_view routine, const Samples& samples, int64_t first_sample) {
+    int64_t targets = 0;
+    for (int64_t micro_batch = 0; micro_batch < micro_batches(routine); ++micro_batch) {
+      try {
+        targets += feeder_.read(samples, first_sample + micro_batch * feeder_.samples_at_once());
+      } catch (const InputError&) {
+        if (!read_error_) read_error_ = std::current_exception();
+        feeder_.pad();
       }
-    } catch (const InputError&) {
-      if (!read_error_) read_error_ = std::current_exception();
-      std::ranges::fill(tokens_, 0);
-      std::ranges::fill(targets_, -1);
+      feeder_.upload(routine, micro_batch);
     }
-    upload(routine, micro_batch);
+    return targets;
   }
-  template <class Samples>
-  long double loss_sum_of(const Samples& samples, int64_t first_sample) {
-    feed(evaluate_routine, 0, samples, first_sample);
-    rank_.executor().run(evaluate_routine);
-    return read_loss_sum(evaluate_routine);
-  }
-  std::span<int32_t> row_of(std::vector<int32_t>& ids, int64_t row) const;
-  void upload(std::string_view routine, int64_t micro_batch);
-  void write_scalars(int64_t step, double rate);
+
+  long double run_evaluation();
+  void write_step_inputs(int64_t step, double rate);
   template <class T>
   T read(std::string_view routine, std::string_view port);
   /// Exact mode's sums fit a long double exactly, and so do sums of them.
   long double read_loss_sum(std::string_view routine);
 
   Rank& rank_;
+  Feeder feeder_;
   bool exact_;
-  std::exception_ptr read_error_;
   int64_t global_batch_;
-  int64_t micro_batch_;
   int64_t seq_len_;
-  // Each [micro_batch, seq_len].
-  std::vector<int32_t> tokens_;
-  std::vector<int32_t> targets_;
-  std::vector<int32_t> positions_;
+  uint64_t seed_;
+  double balance_loss_;
+  std::exception_ptr read_error_;
+  int64_t step_targets_ = 0;
 };
 
 }  // namespace lockstep

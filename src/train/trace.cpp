@@ -31,7 +31,8 @@ std::string events_of(const Rank& rank, std::span<const Timing> timings, double 
 
   add({{"ph", "M"}, {"name", "process_name"}, {"args", {{"name", fmt::format("rank {}", rank.index())}}}},
       Stream::compute);
-  for (const Stream stream : {Stream::compute, Stream::communication}) {
+  for (size_t number = 0; number < (program.mesh.pipeline().size > 1 ? stream_count : 2); ++number) {
+    const auto stream = static_cast<Stream>(number);
     add({{"ph", "M"}, {"name", "thread_name"}, {"args", {{"name", name_of(stream)}}}}, stream);
   }
   while (!timings.empty()) {

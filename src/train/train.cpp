@@ -28,6 +28,7 @@ class Trainer {
         rank_(run.job, run.platform, transport,
               run.settings.output.trace_steps.empty() ? Executor::Clock::off : Executor::Clock::available),
         stepper_(rank_, run.settings),
+        routers_(rank_, run.start.source.weights.get()),
         rates_(run.settings.optimizer, run.total_steps),
         ideal_step_s_(step_flops(run.job.tasks.front()).for_mfu() / peak_flops),
         arena_bytes_(rank_.largest_of_all(rank_.program().arena_bytes)),
@@ -52,10 +53,12 @@ class Trainer {
       StepMetrics metrics = take_step(step);
       bool unreadable = false;
       if (run_.validation && (step == run_.total_steps || is_multiple(step, settings.eval.every))) {
-        const double loss = stepper_.evaluate(*run_.validation, settings.eval.samples).loss;
+        const auto [loss, targets] = stepper_.evaluate(*run_.validation, settings.eval.samples);
         require_finite("validation loss", loss, step);
         unreadable = stepper_.any_read_failed();
-        if (!unreadable) metrics.validation_loss = loss;
+        if (!unreadable && targets > 0) metrics.validation_loss = loss;
+        if (!unreadable && targets == 0 && rank_.leads())
+          console_.warn("the first eval.samples samples have no target, so there is no validation loss");
       }
       if (rank_.leads()) {
         metrics_file_->append(metrics);
@@ -89,15 +92,22 @@ class Trainer {
     } else {
       rank_.executor().run(train_routine);
     }
-    const auto [loss, grad_norm, overflowed] = stepper_.step_result();
+    const auto [loss, grad_norm, overflowed, targets] = stepper_.step_result();
     if (overflowed) {
       fail(
           "overflow in exact mode: at step {} the loss or a gradient of one micro-batch is too large for the "
           "64-bit sums, so nothing was updated. A run that does this has usually diverged. {}",
           step, way_back());
     }
-    require_finite("loss", loss, step);
-    require_finite("gradient", grad_norm, step);
+    const std::span<const std::vector<int64_t>> expert_load = routers_.read_loads();
+    if (targets > 0) {
+      require_finite("loss", loss, step);
+      require_finite("gradient", grad_norm, step);
+      routers_.move_biases(run_.settings.optimizer.balance_bias_rate);
+    } else if (rank_.leads()) {
+      console_.warn(
+          fmt::format("step {}: every target of the batch is masked, so nothing was updated", step));
+    }
     const int64_t sent_bytes = rank_.largest_of_all(rank_.sent_bytes() - sent_before);
     const double step_s = steady_seconds() - start_s;
     if (traced) {
@@ -116,7 +126,9 @@ class Trainer {
             .mfu = ideal_step_s_ / step_s,
             .ranks = rank_.count(),
             .arena_bytes = arena_bytes_,
-            .sent_bytes = sent_bytes};
+            .sent_bytes = sent_bytes,
+            .targets = targets,
+            .expert_load = expert_load};
   }
 
   void note_new_epoch(int64_t step) {
@@ -160,7 +172,7 @@ class Trainer {
     }
     rank_.barrier();
     const Path unfinished = unfinished_checkpoint(settings.output.dir, step);
-    save_state(rank_, unfinished);
+    save_state(rank_, routers_, unfinished);
     rank_.barrier();
     if (rank_.leads()) {
       finish_checkpoint(unfinished, run_.checkpoint_info(step));
@@ -174,6 +186,7 @@ class Trainer {
   Console& console_;
   Rank rank_;
   Stepper stepper_;
+  Routers routers_;
   RateSchedule rates_;
   double ideal_step_s_;
   int64_t arena_bytes_;

@@ -64,9 +64,16 @@ class HostDevice final : public Device {
   double time_of(size_t event) override { return events_[event].time_s; }
 
   void synchronize() override {
+    // Nothing may be left running, whichever stream has failed.
+    std::exception_ptr error;
     for (std::optional<HostStream>& thread : threads_) {
-      if (thread) thread->wait_until(thread->position());
+      try {
+        if (thread) thread->wait_until(thread->position());
+      } catch (...) {
+        if (!error) error = std::current_exception();
+      }
     }
+    if (error) std::rethrow_exception(error);
   }
 
   void upload(std::span<const std::byte> host, std::byte* device) override {

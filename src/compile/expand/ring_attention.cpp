@@ -35,12 +35,17 @@ class RunningSum {
 /// come straight from their owner, so a block that no query sees is neither sent nor passed on.
 class Ring {
  public:
-  Ring(Rewriter& rewriter, const Node& node, const ops::AttentionRule& rule, std::map<int64_t, ValueId>& places)
-      : rewriter_(rewriter), node_(node), axis_(rewriter.divisions().context.value()),
-        seq_(rewriter.distribution(node.operands.inputs[0]).logical[Dim::seq]), places_(places) {
+  Ring(Rewriter& rewriter, const Node& node, const ops::AttentionRule& rule,
+       std::map<int64_t, ValueId>& places)
+      : rewriter_(rewriter),
+        node_(node),
+        axis_(rewriter.divisions().context.value()),
+        seq_(rewriter.distribution(node.operands.inputs[0]).logical[Dim::seq]),
+        places_(places) {
     const int64_t self = rewriter.member(axis_);
     for (int64_t distance = 1; distance < rewriter.members(axis_); ++distance) {
-      const Turn turn{distance, sees(rewriter.member_at(axis_, distance), self, rule.window), sees(self, rewriter.member_at(axis_, -distance), rule.window)};
+      const Turn turn{distance, sees(rewriter.member_at(axis_, distance), self, rule.window),
+                      sees(self, rewriter.member_at(axis_, -distance), rule.window)};
       if (turn.lends || turn.borrows) turns_.push_back(turn);
     }
   }
@@ -95,12 +100,13 @@ class Ring {
     bool borrows;  ///< This rank sees some keys of the member that far back.
   };
 
-  Indices places_of(int64_t member) const { return rewriter_.divisions().zigzag(seq_, member); }
+  Indices places_of(int64_t member) const { return zigzag(seq_, rewriter_.members(axis_), member); }
 
   bool sees(int64_t asking, int64_t holding, int64_t window) const {
     return std::ranges::any_of(places_of(asking), [&](Range queries) {
       const Range seen{window > 0 ? queries.begin - window + 1 : 0, queries.end};
-      return std::ranges::any_of(places_of(holding), [&](Range keys) { return !intersect(keys, seen).empty(); });
+      return std::ranges::any_of(places_of(holding),
+                                 [&](Range keys) { return !intersect(keys, seen).empty(); });
     });
   }
 
@@ -124,13 +130,18 @@ class Ring {
     const auto [entry, is_new] = places_.try_emplace(member);
     if (is_new) {
       const Shape own = rewriter_.type(node_.operands.inputs[4]).shape;
-      entry->second = rewriter_.graph().add_value({fmt::format("places of cp rank {}", member), {DType::int32, own.resized(Dim::seq, count_of(places_of(member)))}, Role::state});
+      entry->second =
+          rewriter_.graph().add_value({fmt::format("places of cp rank {}", member),
+                                       {DType::int32, own.resized(Dim::seq, count_of(places_of(member)))},
+                                       Role::state});
     }
     return entry->second;
   }
 
   void exchange(int64_t distance, const std::vector<ValueId>& sent, const std::vector<ValueId>& received) {
-    rewriter_.emit(ops::Exchange{{}, axis_, std::vector(sent.size(), distance), std::vector(received.size(), -distance)}, sent, received);
+    rewriter_.emit(
+        ops::Exchange{{}, axis_, std::vector(sent.size(), distance), std::vector(received.size(), -distance)},
+        sent, received);
   }
 
   void fetch(const Turn& turn) {
@@ -142,7 +153,8 @@ class Ring {
     if (std::ranges::any_of(turns_, &Turn::lends)) {
       // k and v are columns of the projections' matrix, and a transfer takes dense bytes.
       lent_ = keys_and_values_of(0);
-      for (size_t i = 0; i < lent_.size(); ++i) rewriter_.emit(ops::Sum{}, {node_.operands.inputs[1 + i]}, {lent_[i]});
+      for (size_t i = 0; i < lent_.size(); ++i)
+        rewriter_.emit(ops::Sum{}, {node_.operands.inputs[1 + i]}, {lent_[i]});
     }
     fetch(turns_.front());
   }
@@ -174,7 +186,8 @@ class Ring {
 }  // namespace
 
 void expand_ring_attention(Rewriter& rewriter) {
-  if (!rewriter.divisions().context) return;
+  const std::optional<size_t> axis = rewriter.divisions().context;
+  if (!axis) return;
   std::map<int64_t, ValueId> places;
   int64_t seq = 0;
   rewriter.rewrite([&](const Node& node) {
@@ -189,7 +202,9 @@ void expand_ring_attention(Rewriter& rewriter) {
   });
   std::vector<Node>& nodes = rewriter.graph().nodes;
   for (const auto& [member, value] : places) {
-    nodes.insert(nodes.begin(), {ops::Places{{}, rewriter.divisions().zigzag(seq, member)}, {{}, {}, {value}}, 0, Phase::setup});
+    nodes.insert(
+        nodes.begin(),
+        {ops::Places{{}, zigzag(seq, rewriter.members(*axis), member)}, {{}, {}, {value}}, 0, Phase::setup});
   }
 }
 

@@ -59,9 +59,10 @@ struct AdamW : OpRules {
   float eps = 0;
   // For bf16 moments only.
   uint64_t noise_key = 0;
-  int64_t first_element = 0;  ///< Of the bucket, so that an element's noise does not depend on who owns it.
+  int64_t first_element =
+      0;  ///< Of the parameter, so that an element's noise does not depend on who owns it.
 
-  /// The bucket's element i takes word i % 4 of block i / 4: the low half for m, and the high half for v.
+  /// The parameter's element i takes word i % 4 of block i / 4: the low half for m, and the high half for v.
   RandomStream noise(const StepScalars& scalars) const {
     return {noise_key, "moments", static_cast<uint64_t>(scalars.step)};
   }

@@ -20,14 +20,15 @@ constexpr int64_t widest_hidden = 1 << 20;
 constexpr int64_t widest_ffn = 1 << 22;
 constexpr int64_t largest_vocab = 1 << 24;
 
-void read_heads(ConfigFields& fields, Llama& llama) {
+void read_heads(ConfigFields& fields, std::optional<int64_t> default_kv_heads, Llama& llama) {
   llama.heads = fields.integer("num_attention_heads", 32, {1, most_heads});
   if (llama.hidden % llama.heads != 0) {
     fields.reject("num_attention_heads", fmt::format("it must divide hidden_size, {}", llama.hidden));
   }
-  llama.kv_heads = fields.is_set("num_key_value_heads")
-                       ? fields.integer("num_key_value_heads", {}, {1, most_heads})
-                       : llama.heads;
+  llama.kv_heads =
+      fields.is_present("num_key_value_heads") ? llama.heads : default_kv_heads.value_or(llama.heads);
+  if (fields.is_set("num_key_value_heads"))
+    llama.kv_heads = fields.integer("num_key_value_heads", {}, {1, most_heads});
   if (llama.heads % llama.kv_heads != 0) {
     fields.reject("num_key_value_heads", fmt::format("it must divide num_attention_heads, {}", llama.heads));
   }
@@ -46,15 +47,7 @@ int64_t read_padding_token(ConfigFields& fields, int64_t vocab) {
   return (fields.integer("pad_token_id", {}, {-vocab, vocab - 1}) + vocab) % vocab;
 }
 
-void refuse_other_maths(ConfigFields& fields, const Json& config) {
-  const std::string activation = fields.text("hidden_act", "silu");
-  if (activation != "silu" && activation != "swish") {
-    fields.reject("hidden_act", R"(Lockstep's Llama supports only "silu")");
-  }
-  if (fields.is_set("attention_dropout") && fields.number("attention_dropout", {}, {0, 1}) > 0) {
-    fields.reject("attention_dropout",
-                  "dropout is not supported. To go without, set model.config.attention_dropout = 0");
-  }
+void refuse_windows(ConfigFields& fields, const Json& config) {
   constexpr std::string_view no_windows = "every Llama layer attends to all earlier tokens. Remove the field";
   if (fields.is_set("sliding_window")) fields.reject("sliding_window", no_windows);
   if (fields.is_set("layer_types")) {
@@ -62,7 +55,6 @@ void refuse_other_maths(ConfigFields& fields, const Json& config) {
       if (type != "full_attention") fields.reject("layer_types", no_windows);
     }
   }
-  fields.ignore({"pretraining_tp"});
 }
 
 std::vector<std::pair<std::string, std::string>> identity_of(const Llama& llama, const RotaryConfig& rotary) {
@@ -74,8 +66,7 @@ std::vector<std::pair<std::string, std::string>> identity_of(const Llama& llama,
           {"num_key_value_heads", fmt::to_string(llama.kv_heads)},
           {"head_dim", fmt::to_string(llama.head_dim)},
           {"tie_word_embeddings", fmt::to_string(llama.tied)},
-          {"attention_bias", fmt::to_string(llama.attention_bias)},
-          {"mlp_bias", fmt::to_string(llama.mlp_bias)},
+          {"attention_dropout", fmt::to_string(llama.attention_dropout)},
           {"rms_norm_eps", fmt::to_string(llama.norm_eps)},
           {"initializer_range", fmt::to_string(llama.initial_deviation)},
           {"pad_token_id", llama.padding_token < 0 ? "null" : fmt::to_string(llama.padding_token)},
@@ -85,39 +76,52 @@ std::vector<std::pair<std::string, std::string>> identity_of(const Llama& llama,
 
 }  // namespace
 
-Model read_llama(ConfigFields& fields, Json& exported) {
-  refuse_other_maths(fields, exported);
+Llama read_llama_trunk(ConfigFields& fields, const LlamaDefaults& defaults, Model& model, Json& exported) {
+  const std::string activation = fields.text("hidden_act", "silu");
+  if (activation != "silu" && activation != "swish")
+    fields.reject("hidden_act", R"(for this family Lockstep supports only "silu")");
   Llama llama;
   llama.vocab = fields.integer("vocab_size", 32000, {1, largest_vocab});
   llama.hidden = fields.integer("hidden_size", 4096, {1, widest_hidden});
-  llama.ffn = fields.integer("intermediate_size", 11008, {1, widest_ffn});
+  llama.ffn = fields.integer("intermediate_size", defaults.ffn, {1, widest_ffn});
   llama.layers = fields.integer("num_hidden_layers", 32, {1, most_layers});
-  read_heads(fields, llama);
+  read_heads(fields, defaults.kv_heads, llama);
   llama.padding_token = read_padding_token(fields, llama.vocab);
   llama.tied = fields.flag("tie_word_embeddings", false);
-  llama.attention_bias = fields.flag("attention_bias", false);
-  llama.mlp_bias = fields.flag("mlp_bias", false);
-  const double eps = fields.number("rms_norm_eps", 1e-6, {0, 1});
+  if (fields.is_set("attention_dropout"))
+    llama.attention_dropout = static_cast<float>(fields.number("attention_dropout", {}, {0, 1}));
+  const double eps = fields.number("rms_norm_eps", defaults.norm_eps, {0, 1});
   const double deviation = fields.number("initializer_range", 0.02, {0, 1});
   llama.norm_eps = static_cast<float>(eps);
   llama.initial_deviation = static_cast<float>(deviation);
 
-  Model model;
-  model.max_positions =
-      fields.integer("max_position_embeddings", 2048, {1, std::numeric_limits<int32_t>::max()});
-  const RotaryConfig rotary = read_rotary(fields, 10000, model.max_positions);
+  model.max_positions = fields.integer("max_position_embeddings", defaults.max_positions,
+                                       {1, std::numeric_limits<int32_t>::max()});
+  const RotaryConfig rotary = read_rotary(fields, defaults.rope_theta, model.max_positions);
   llama.rotary_frequencies = rotary_frequencies(rotary, llama.head_dim);
 
   model.vocab_size = llama.vocab;
-  model.hub_tensors = hub_tensors_of(llama);
-  model.identity = identity_of(llama, rotary);
-  model.graph = [llama](const Workload& workload) { return build_graph(llama, workload); };
 
-  exported["architectures"] = Json::array({"LlamaForCausalLM"});
+  model.identity = identity_of(llama, rotary);
   // transformers 5 refuses a whole number in these.
   exported["rms_norm_eps"] = eps;
   exported["initializer_range"] = deviation;
   write_rotary(rotary, exported);
+  return llama;
+}
+
+Model read_llama(ConfigFields& fields, Json& exported) {
+  refuse_windows(fields, exported);
+  fields.ignore({"pretraining_tp"});
+  Model model;
+  Llama llama = read_llama_trunk(fields, {}, model, exported);
+  llama.attention_bias = fields.flag("attention_bias", false);
+  llama.mlp_bias = fields.flag("mlp_bias", false);
+  model.identity.emplace_back("attention_bias", fmt::to_string(llama.attention_bias));
+  model.identity.emplace_back("mlp_bias", fmt::to_string(llama.mlp_bias));
+  model.hub_tensors = hub_tensors_of(llama);
+  model.graph = [llama](const Workload& workload) { return build_graph(llama, workload); };
+  exported["architectures"] = Json::array({"LlamaForCausalLM"});
   return model;
 }
 

@@ -15,7 +15,8 @@ ValueId self_attention(Decoder& net, const Llama& model, ValueId x, ValueId angl
   const auto qkv = net.linears(x, {{"query", query}, {"key", key}, {"value", key}}, model.attention_bias);
   const ValueId q = net.rotary(qkv[0], angles);
   const ValueId k = net.rotary(qkv[1], angles);
-  const ValueId mixed = net.attention(q, k, qkv[2], 1 / std::sqrt(static_cast<float>(model.head_dim)));
+  const float scale = 1 / std::sqrt(static_cast<float>(model.head_dim));
+  const ValueId mixed = net.attention(q, k, qkv[2], {scale, model.window, model.attention_dropout});
   return net.linear(mixed, {"output", {{Dim::hidden, model.hidden}}}, model.attention_bias);
 }
 
@@ -29,6 +30,11 @@ ValueId feed_forward(Decoder& net, const Llama& model, ValueId x) {
 }  // namespace
 
 Graph build_graph(const Llama& model, const Workload& workload) {
+  return build_graph(model, workload, [&](Decoder& net, ValueId x) { return feed_forward(net, model, x); });
+}
+
+Graph build_graph(const Llama& model, const Workload& workload,
+                  const std::function<ValueId(Decoder&, ValueId)>& mlp) {
   Decoder net(workload, model.initial_deviation);
   const Shape table_shape{{Dim::vocab, model.vocab}, {Dim::hidden, model.hidden}};
 
@@ -42,7 +48,7 @@ Graph build_graph(const Llama& model, const Workload& workload) {
     const ValueId attended =
         self_attention(net, model, net.rms_norm("attention_norm", x, model.norm_eps), angles);
     const auto [sum, normed] = net.add_rms_norm("mlp_norm", x, attended, model.norm_eps);
-    x = net.add(sum, feed_forward(net, model, normed));
+    x = net.add(sum, mlp(net, normed));
   }
 
   net.begin_section("head");

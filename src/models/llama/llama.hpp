@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "models/decoder.hpp"
 
 namespace lockstep {
@@ -19,8 +21,13 @@ struct Llama {
   float norm_eps = 0;
   float initial_deviation = 0;
   std::vector<double> rotary_frequencies{};  ///< head_dim / 2 of them, scaled already.
+  int64_t window = 0;                        ///< Of attention; 0 is none.
+  float attention_dropout = 0;
 };
 
 Graph build_graph(const Llama& model, const Workload& workload);
+/// For a family that differs only in its feed-forward layers.
+Graph build_graph(const Llama& model, const Workload& workload,
+                  const std::function<ValueId(Decoder&, ValueId)>& mlp);
 
 }  // namespace lockstep

@@ -21,8 +21,8 @@ Path free_metrics_path(const Path& run_dir) {
   }
 }
 
-/// Lines are flat objects of numbers, so a search finds a field, and far faster than a parser would in the
-/// million lines of a long run.
+/// Lines hold only numbers and lists of them, so a search finds a field, and far faster than a parser would
+/// in the million lines of a long run.
 template <class Number>
 std::optional<Number> number_after(std::string_view line, std::string_view quoted_name) {
   const size_t start = line.find_first_not_of(": ", line.find(':', line.find(quoted_name)));
@@ -45,14 +45,11 @@ void for_each_step(const Path& path, Visit visit) {
   }
 }
 
-/// On the stack: fourteen fields, none of them above 48 characters.
-using MetricsLine = fmt::basic_memory_buffer<char, 1024>;
-
-void add_field(MetricsLine& line, std::string_view name, int64_t value) {
+void add_field(std::string& line, std::string_view name, int64_t value) {
   fmt::format_to(std::back_inserter(line), R"(, "{}": {})", name, value);
 }
 
-void add_field(MetricsLine& line, std::string_view name, double value) {
+void add_field(std::string& line, std::string_view name, double value) {
   if (std::isfinite(value)) {
     fmt::format_to(std::back_inserter(line), R"(, "{}": {})", name, value);
   } else {
@@ -84,12 +81,15 @@ MetricsFile::MetricsFile(const Path& run_dir, int64_t last_kept_step)
 }
 
 void MetricsFile::append(const StepMetrics& metrics) {
-  MetricsLine line;
+  std::string& line = line_;
+  line.clear();
+  line.reserve(1024);
   fmt::format_to(std::back_inserter(line), R"({{"step": {})", metrics.step);
   add_field(line, "loss", metrics.loss);
   add_field(line, "grad_norm", metrics.grad_norm);
   add_field(line, "lr", metrics.lr);
   add_field(line, "tokens", metrics.tokens);
+  add_field(line, "targets", metrics.targets);
   add_field(line, "total_tokens", metrics.total_tokens);
   add_field(line, "step_s", metrics.step_s);
   add_field(line, "tokens_per_s", metrics.tokens_per_s);
@@ -98,6 +98,11 @@ void MetricsFile::append(const StepMetrics& metrics) {
   add_field(line, "arena_bytes", metrics.arena_bytes);
   add_field(line, "sent_bytes", metrics.sent_bytes);
   if (metrics.validation_loss) add_field(line, "validation_loss", *metrics.validation_loss);
+  for (const std::vector<int64_t>& load : metrics.expert_load) {
+    fmt::format_to(std::back_inserter(line), "{}[{}]{}",
+                   &load == &metrics.expert_load.front() ? R"(, "expert_load": [)" : ", ",
+                   fmt::join(load, ", "), &load == &metrics.expert_load.back() ? "]" : "");
+  }
   line.append(std::string_view("}\n"));
   file_.write(std::string_view(line.data(), line.size()));
 }

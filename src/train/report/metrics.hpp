@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "base/file.hpp"
@@ -23,6 +25,10 @@ struct StepMetrics {
   int64_t arena_bytes = 0;
   int64_t sent_bytes = 0;
   std::optional<double> validation_loss = std::nullopt;
+  int64_t targets = 0;  ///< The tokens on which loss was taken.
+  /// For each layer with experts, the tokens that chose each. It is the trainer's, and lasts until its next
+  /// step.
+  std::span<const std::vector<int64_t>> expert_load{};
 };
 
 /// A run's metrics.jsonl, open for the steps to come.
@@ -34,7 +40,7 @@ class MetricsFile {
 
   /// Where that file now is: the first free name of metrics.1.jsonl, metrics.2.jsonl, ...
   const std::optional<Path>& moved_aside() const { return moved_aside_; }
-  /// Allocates nothing. A number that is not finite is written as null.
+  /// Allocates only for a line longer than any before. A number that is not finite is written as null.
   void append(const StepMetrics& metrics);
   /// Returns once the lines are on the disk.
   void sync() { file_.sync(); }
@@ -42,6 +48,7 @@ class MetricsFile {
  private:
   OutputFile file_;
   std::optional<Path> moved_aside_;
+  std::string line_;
 };
 
 struct LossPoint {

@@ -69,6 +69,9 @@ std::vector<Key> make_keys() {
   const Choice<TrainSettings::Attention> attentions{{"flash", "materialized"}};
   const Choice<OptimizerSettings::Name> optimizers{{"adamw", "sgd"}};
   const Choice<OptimizerSettings::Schedule> schedules{{"cosine", "constant", "linear", "wsd"}};
+  const Whole degree{1, 1 << 12};
+  Choice<ScheduleKind> pipelines;
+  for (const ScheduleKind kind : schedule_kinds) pipelines.names.push_back(name_of(kind));
   return {
       resolved(LOCKSTEP_KEY(model.source), Location{}),
       resolved(LOCKSTEP_KEY(model.init), inits),
@@ -80,7 +83,7 @@ std::vector<Key> make_keys() {
       fixed(LOCKSTEP_KEY(data.seq_len), batch_extent),
       fixed(LOCKSTEP_KEY(data.shuffle), Flag{}),
       fixed(LOCKSTEP_KEY(data.skip_steps), StepRanges{}),
-      absent("data.mask_documents", "false"),
+      fixed(LOCKSTEP_KEY(data.mask_documents), Flag{}),
 
       fixed(LOCKSTEP_KEY(train.steps), step_count),
       resolved(LOCKSTEP_KEY(train.tokens), Whole{1}),
@@ -111,8 +114,8 @@ std::vector<Key> make_keys() {
       fixed(LOCKSTEP_KEY(optimizer.decay_steps), step_or_zero),
       fixed(LOCKSTEP_KEY(optimizer.min_lr), NotNegative{}),
       fixed(LOCKSTEP_KEY(optimizer.state_precision), stored_as),
-      absent("optimizer.balance_loss", "0"),
-      absent("optimizer.balance_bias_rate", "0"),
+      fixed(LOCKSTEP_KEY(optimizer.balance_loss), NotNegative{}),
+      fixed(LOCKSTEP_KEY(optimizer.balance_bias_rate), NotNegative{}),
 
       changeable(LOCKSTEP_KEY(parallel.dp), Whole{1, 1 << 20}),
       changeable(LOCKSTEP_KEY(parallel.order), AxisOrder{}),
@@ -120,14 +123,14 @@ std::vector<Key> make_keys() {
       changeable(LOCKSTEP_KEY(parallel.zero_group), Whole{0, 1 << 20}),
       changeable(LOCKSTEP_KEY(parallel.keep_weights), Flag{}),
       changeable(LOCKSTEP_KEY(parallel.keep_gradients), Flag{}),
-      absent("parallel.tp", "1"),
-      absent("parallel.sp", "false"),
-      absent("parallel.cp", "1"),
-      absent("parallel.pp", "1"),
-      absent("parallel.schedule", R"("1f1b")"),
-      absent("parallel.stages_per_rank", "1"),
-      absent("parallel.stage_layers", "[]"),
-      absent("parallel.ep", "1"),
+      changeable(LOCKSTEP_KEY(parallel.tp), degree),
+      changeable(LOCKSTEP_KEY(parallel.sp), Flag{}),
+      changeable(LOCKSTEP_KEY(parallel.cp), degree),
+      changeable(LOCKSTEP_KEY(parallel.pp), degree),
+      changeable(LOCKSTEP_KEY(parallel.schedule), pipelines),
+      changeable(LOCKSTEP_KEY(parallel.stages_per_rank), degree),
+      changeable(LOCKSTEP_KEY(parallel.stage_layers), Counts{}),
+      changeable(LOCKSTEP_KEY(parallel.ep), degree),
 
       changeable(LOCKSTEP_KEY(eval.every), step_or_zero),
       changeable(LOCKSTEP_KEY(eval.samples), Whole{}),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/file.hpp"
+#include "compile/schedules/schedule.hpp"
 #include "data/data_source.hpp"
 
 namespace lockstep {
@@ -45,6 +46,7 @@ struct DataSettings {
   std::optional<Tokenizer> tokenizer;
   int64_t seq_len = 1024;
   bool shuffle = true;
+  bool mask_documents = false;
   std::vector<StepRange> skip_steps;  ///< Sorted.
 };
 
@@ -90,6 +92,8 @@ struct OptimizerSettings {
   std::optional<int64_t> warmup_steps;
   std::optional<int64_t> decay_steps;
   std::optional<double> min_lr;
+  double balance_loss = 0;
+  double balance_bias_rate = 0;
 };
 
 struct ParallelSettings {
@@ -100,6 +104,14 @@ struct ParallelSettings {
   int64_t zero_group = 0;
   bool keep_weights = false;
   bool keep_gradients = false;
+  int64_t tp = 1;
+  bool sp = false;
+  int64_t cp = 1;
+  int64_t pp = 1;
+  ScheduleKind schedule = ScheduleKind::one_f_one_b;
+  int64_t stages_per_rank = 1;
+  std::vector<int64_t> stage_layers;  ///< Empty: balanced by cost.
+  int64_t ep = 1;
   std::array<Axis, 4> order = {Axis::tp, Axis::cp, Axis::pp, Axis::dp};  ///< Innermost first.
 };
 

@@ -153,6 +153,13 @@ std::vector<int64_t> StepList::read(const Given& given) const {
   return steps;
 }
 
+std::vector<int64_t> Counts::read(const Given& given) const {
+  if (!given.value.is_array()) given.must_be("a list of whole numbers, such as [3, 4, 4, 3]");
+  std::vector<int64_t> counts;
+  for (const Json& count : given.value) counts.push_back(Whole{0, 1 << 20}.read(given.part(count)));
+  return counts;
+}
+
 int64_t BatchSize::read(const Given& given) const {
   if (given.value.is_array()) given.lacks("a batch ramp", "Give one number");
   return Whole{1, batch_extent_limit}.read(given);

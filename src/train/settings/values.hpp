@@ -81,6 +81,11 @@ struct StepList {
   Json store(const std::vector<int64_t>& steps) const { return steps; }
 };
 
+struct Counts {
+  std::vector<int64_t> read(const Given& given) const;
+  Json store(const std::vector<int64_t>& counts) const { return counts; }
+};
+
 struct BatchSize {
   int64_t read(const Given& given) const;
   Json store(int64_t value) const { return value; }

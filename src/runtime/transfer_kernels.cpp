@@ -1,0 +1,143 @@
+#include "runtime/transfer_kernels.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Where each member's shard starts within one stretch of the whole, in bytes, and last where that ends.
+std::vector<int64_t> shard_bounds(const ops::Reshard& op, const TensorType& whole, int64_t members) {
+  const int64_t elements = whole.shape.elements() / op.stretches;
+  const int64_t unit = op.counts.empty() ? 0 : elements / std::reduce(op.counts.begin(), op.counts.end());
+  std::vector<int64_t> bounds{0};
+  for (int64_t member = 0; member < members; ++member) {
+    const int64_t shard = op.counts.empty() ? part_of({0, elements}, members, member).size()
+                                            : op.counts[static_cast<size_t>(member)] * unit;
+    bounds.push_back(bounds.back() + shard * size_of(whole.dtype));
+  }
+  return bounds;
+}
+
+Kernel prepare_collective(const ops::Reshard& op, const Signature& signature, Communicator& group) {
+  const TensorType whole =
+      signature.operands.on(op.whole_side(!signature.operands.updates.empty()))[0].type();
+  if (op.collective() == "all_reduce") {
+    return [&group, dtype = whole.dtype, bytes = static_cast<size_t>(whole.bytes())](const Arguments& at) {
+      std::byte* sum = at.updates.empty() ? at.outputs[0] : at.updates[0];
+      if (at.updates.empty() && at.inputs[0] != sum) std::copy_n(at.inputs[0], bytes, sum);
+      group.all_reduce(dtype, {sum, bytes});
+    };
+  }
+  const std::vector<int64_t> bounds = shard_bounds(op, whole, group.members());
+  const Range own{bounds[static_cast<size_t>(group.member())],
+                  bounds[static_cast<size_t>(group.member()) + 1]};
+  if (op.collective() == "reduce_scatter") {
+    return [&group, dtype = whole.dtype, stretches = op.stretches, bounds, own](const Arguments& at) {
+      for (int64_t i = 0; i < stretches; ++i) {
+        std::byte* stretch = at.updates[0] + i * bounds.back();
+        group.reduce_scatter(dtype, stretch, bounds,
+                             at.outputs.empty() ? stretch + own.begin : at.outputs[0] + i * own.size());
+      }
+    };
+  }
+  LOCKSTEP_CHECK(op.collective() == "all_gather", "no transport runs {}", op.attributes());
+  return [&group, stretches = op.stretches, bounds, own](const Arguments& at) {
+    for (int64_t i = 0; i < stretches; ++i) {
+      std::byte* stretch = (at.updates.empty() ? at.outputs[0] : at.updates[0]) + i * bounds.back();
+      group.all_gather(at.updates.empty() ? at.inputs[0] + i * own.size() : stretch + own.begin, stretch,
+                       bounds);
+    }
+  };
+}
+
+Kernel prepare_exchange(const ops::Exchange& op, const Signature& signature, Communicator& group) {
+  const auto member_at = [&group](int64_t offset) {
+    return (group.member() + group.members() + offset) % group.members();
+  };
+  const auto sizes = signature.operands.map(
+      [](const TensorLayout& layout) { return static_cast<size_t>(layout.span_bytes()); });
+  return [&group, op, member_at, sizes, sends = std::vector<Send>(op.to.size()),
+          receives = std::vector<Receive>(op.from.size())](const Arguments& at) mutable {
+    for (size_t i = 0; i < sends.size(); ++i)
+      sends[i] = {member_at(op.to[i]), {at.inputs[i], sizes.inputs[i]}};
+    for (size_t i = 0; i < receives.size(); ++i)
+      receives[i] = {member_at(op.from[i]), {at.outputs[i], sizes.outputs[i]}};
+    group.exchange(sends, receives);
+  };
+}
+
+/// A piece is contiguous in both the sorted rows and the round's, so nothing is packed on either side.
+class AllToAll {
+ public:
+  AllToAll(const ops::Dispatch& op, const Signature& signature, Communicator& group)
+      : op_(op),
+        group_(&group),
+        row_bytes_(signature.operands.inputs[2].columns() * size_of(signature.operands.inputs[2].dtype)),
+        starts_(static_cast<size_t>(op.queues.members * op.queues.experts)),
+        sends_(starts_.size()),
+        receives_(starts_.size()) {}
+
+  void operator()(const Arguments& at) {
+    const auto* counts = reinterpret_cast<const int64_t*>(at.inputs[0]);
+    const int64_t round = reinterpret_cast<const ops::Rounds*>(at.inputs[1])->round;
+    std::byte* result = at.outputs.empty() ? at.updates[0] : at.outputs[0];
+    std::byte* sorted = op_.returns ? result : at.inputs[2];
+    std::byte* served = op_.returns ? at.inputs[2] : result;
+    const int64_t self = group_->member();
+    const int64_t* own_counts = counts + self * std::ssize(starts_);
+    std::exclusive_scan(own_counts, own_counts + starts_.size(), starts_.begin(), int64_t{0});
+
+    sends_.clear();
+    receives_.clear();
+    for (int64_t member = 0; member < op_.queues.members; ++member) {
+      op_.queues.serve(counts, member, round, [&](const ops::Queues::Piece& piece) {
+        if (piece.sender == self)
+          add(!op_.returns, member, sorted, starts_[static_cast<size_t>(piece.expert)] + piece.rows.begin,
+              piece.rows.size());
+        if (member == self) add(op_.returns, piece.sender, served, piece.place, piece.rows.size());
+      });
+    }
+    group_->exchange(sends_, receives_);
+  }
+
+ private:
+  void add(bool sends, int64_t peer, std::byte* rows, int64_t first, int64_t count) {
+    const std::span bytes(rows + first * row_bytes_, static_cast<size_t>(count * row_bytes_));
+    sends ? sends_.push_back({peer, bytes}) : receives_.push_back({peer, bytes});
+  }
+
+  ops::Dispatch op_;
+  Communicator* group_;
+  int64_t row_bytes_;
+  std::vector<int64_t> starts_;  ///< Of each expert's sorted rows.
+  // Each starts as long as it can get.
+  std::vector<Send> sends_;
+  std::vector<Receive> receives_;
+};
+
+}  // namespace
+
+Kernel prepare_transfer(const Signature& signature, Communicator& group) {
+  signature.operands.for_each([&](const TensorLayout& layout, Side) {
+    LOCKSTEP_CHECK(layout.row_stride == layout.columns(), "an operand of {} is not dense",
+                   signature.op.describe());
+  });
+  if (const auto* exchange = signature.op.as<ops::Exchange>())
+    return prepare_exchange(*exchange, signature, group);
+  if (const auto* dispatch = signature.op.as<ops::Dispatch>()) return AllToAll(*dispatch, signature, group);
+  return prepare_collective(*signature.op.as<ops::Reshard>(), signature, group);
+}
+
+std::pair<size_t, Lane> route_of(const Op& op) {
+  if (const auto* reshard = op.as<ops::Reshard>()) return {reshard->axis, Lane::collective};
+  if (const auto* dispatch = op.as<ops::Dispatch>()) return {dispatch->axis, Lane::collective};
+  const Stream stream = stream_for(op);
+  const size_t axis = op.as<ops::Exchange>()->axis;
+  if (stream == Stream::communication) return {axis, Lane::collective};
+  return {axis, stream == Stream::sending ? Lane::sending : Lane::receiving};
+}
+
+}  // namespace lockstep
