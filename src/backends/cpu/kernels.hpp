@@ -83,4 +83,21 @@ void run(const ops::SquaredNorm& op, const Launch& launch);
 void run(const ops::Sgd& op, const Launch& launch);
 void run(const ops::AdamW& op, const Launch& launch);
 
+// routing.cpp
+void run(const ops::Route& op, const Launch& launch);
+Kernel prepare(const ops::RouteGrad& op, const Signature& signature, Resources& resources);
+void run(const ops::BalanceSlopes& op, const Launch& launch);
+Kernel prepare(const ops::CountChoices& op, const Signature& signature, Resources& resources);
+void run(const ops::SortChoices& op, const Launch& launch);
+void run(const ops::Spread& op, const Launch& launch);
+void run(const ops::Collect& op, const Launch& launch);
+void run(const ops::CollectGrad& op, const Launch& launch);
+
+// experts.cpp
+Kernel prepare(const ops::GroupedLinear& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::GroupedInputGrad& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::GroupedWeightGrad& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::RoundExperts& op, const Signature& signature, Resources& resources);
+Kernel prepare(const ops::NextRound& op, const Signature& signature, Resources& resources);
+
 }  // namespace lockstep::cpu

@@ -21,6 +21,9 @@ struct TileFormat {
   /// Whether it is compiled for each shape, takes no strides and cannot add to its result.
   bool rigid;
   ProductShape cell;  ///< The largest product for one call.
+
+  /// Whether it reads the left factor's rows two elements at a time, and can round a result to bf16 itself.
+  bool takes_pairs() const { return dtype == DType::bf16 && !rigid; }
 };
 
 /// Multiplies tiles that fit in the caches, each on the thread that asks. It knows its operands' format, so
@@ -37,13 +40,14 @@ class Multiplier {
   /// Must be told of each shape before the launch that multiplies it.
   virtual void expect(const ProductShape& shape) = 0;
 
-  /// `a` itself if it can be multiplied as it is, or else a copy in `scratch`.
-  Matrix left(const Matrix& a, Scratch& scratch) const;
+  /// `a` itself if it can be multiplied as it is, or else a copy in `scratch`. Both factors may be made
+  /// deeper by some `zeros`.
+  Matrix left(const Matrix& a, Scratch& scratch, int64_t zeros = 0) const;
   /// `b` packed into `scratch`.
-  Panels right(const Matrix& b, Scratch& scratch) const;
+  Panels right(const Matrix& b, Scratch& scratch, int64_t zeros = 0) const;
   /// The same for a small dense tile that is in the cache, which may need no copy.
   Panels right_from_cache(const Matrix& b, Scratch& scratch) const;
-  /// c = a * b, or c += a * b. `a` is rows of what left() gave, and `c` is fp32.
+  /// c = a * b, or c += a * b. `a` is rows of what left() gave, and `c` is fp32 unless the format rounds.
   void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const;
 
  private:
@@ -56,6 +60,16 @@ class Multiplier {
 class VectorMultiplier final : public Multiplier {
  public:
   VectorMultiplier();
+  void expect(const ProductShape& /*shape*/) override {}
+
+ private:
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const override;
+};
+
+/// Our own kernel for AVX-512's bf16 instructions.
+class Bf16Multiplier final : public Multiplier {
+ public:
+  Bf16Multiplier();
   void expect(const ProductShape& /*shape*/) override {}
 
  private:

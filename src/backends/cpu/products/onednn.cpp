@@ -63,6 +63,12 @@ class OneDnnMultiplier final : public Multiplier {
   std::map<ProductShape, Compiled> compiled_;
 };
 
+bool onednn_uses(dnnl::cpu_isa instructions) {
+  // Each instruction set's number has the bits of those that it includes.
+  const auto needed = static_cast<unsigned>(instructions);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+}
+
 }  // namespace
 
 std::string onednn_version() {
@@ -71,11 +77,10 @@ std::string onednn_version() {
 }
 
 bool onednn_is_native(DType dtype) {
-  // Each instruction set's number has the bits of those that it includes.
-  const auto needed = static_cast<unsigned>(dtype == DType::bf16 ? dnnl::cpu_isa::avx512_core_bf16
-                                                                 : dnnl::cpu_isa::avx512_core);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+  return onednn_uses(dtype == DType::bf16 ? dnnl::cpu_isa::avx512_core_bf16 : dnnl::cpu_isa::avx512_core);
 }
+
+bool onednn_has_amx() { return onednn_uses(dnnl::cpu_isa::avx512_core_amx); }
 
 // Both factors of a cell together take 576 KiB, and AVX-512 comes with 1 MiB of second-level cache.
 TileFormat onednn_format(DType dtype) {

@@ -11,6 +11,8 @@ std::string onednn_version();
 /// Whether oneDNN has fast products of this type on packed tiles: with AVX-512 for fp32, and with its bf16
 /// instructions for bf16.
 bool onednn_is_native(DType dtype);
+/// Whether it multiplies bf16 on Intel's matrix units.
+bool onednn_has_amx();
 
 /// The layouts that oneDNN calls BA16a64b and BA16a64b2a.
 TileFormat onednn_format(DType dtype);

@@ -1,13 +1,10 @@
 #pragma once
 
-#include "backends/cpu/products/multiplier.hpp"
+#include "backends/cpu/products/cells.hpp"
 
 namespace lockstep::cpu {
 
-/// A product of any size, on all of a team's threads.
-///
-/// Its shape alone cuts it into cells, each one call of the multiplier, and that fixes the result's bits. A
-/// task is a rectangle of cells; only its size depends on the team.
+/// A product of any size, on all of a team's threads. Only the size of its tasks depends on the team.
 ///
 /// A right factor small enough to stay in the caches is packed once, for all tasks, which can then be small
 /// and share out evenly. Otherwise tasks are large, and each packs what it needs just before using it.
@@ -21,18 +18,10 @@ class TiledProduct {
   void add(const Matrix& c, const Matrix& a, const Matrix& b) const;
 
  private:
-  struct Job {
-    Matrix c, a, b, bias;
-    bool adds;
-  };
-  void run(const Job& job) const;
-  /// `packed` is null, or has the task's cells of `b`, each column of cells from top to bottom.
-  void run_task(const Job& job, const Panels* packed, Scratch scratch) const;
-  void run_few_rows(const Job& job) const;
+  void run(const ProductJob& job) const;
 
   Team* team_;
-  const Multiplier* multiplier_;
-  ProductShape cell_;
+  Cells cells_;
   bool packs_once_;
   int64_t tasks_down_ = 1;
   int64_t tasks_across_ = 1;
