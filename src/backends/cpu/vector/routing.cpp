@@ -123,6 +123,11 @@ void route_grad(const RouteGradRows& rows, float* space) {
   });
 }
 
+/// Slots jump about, which the processor's own prefetcher cannot foresee.
+int64_t coming_slot(const Matrix& slots, int64_t row) {
+  return *slots.at<int32_t>(std::min(row, slots.rows - 1));
+}
+
 void collect(const ChosenRows& given, const Matrix& y) {
   const ChosenRows rows = given;  // A copy, which the stores below cannot alias.
   const int64_t chosen = rows.slots.rows / y.rows;
@@ -132,6 +137,7 @@ void collect(const ChosenRows& given, const Matrix& y) {
       for_each_vector(y.columns, [&](auto at) HWY_ATTR {
         Floats sum = splat(0);
         for (int64_t row = t * chosen; row < (t + 1) * chosen; ++row) {
+          __builtin_prefetch(rows.sorted.at<Element>(coming_slot(rows.slots, row + chosen)) + at.offset);
           const float weight = rows.weights.data ? *rows.weights.at<float>(row) : 1;
           sum = hn::MulAdd(at.get(rows.sorted.at<Element>(*rows.slots.at<int32_t>(row))), splat(weight), sum);
         }
@@ -149,9 +155,11 @@ void collect_grad(const ChosenRows& rows, const Matrix& dy, const Matrix& d_sort
       const auto* gradient = dy.at<Element>(row / chosen);
       const auto* values = rows.sorted.at<Element>(slot);
       auto* result = d_sorted.at<Element>(slot);
+      const auto* coming = rows.sorted.at<Element>(coming_slot(rows.slots, row + 1));
       const Floats weight = splat(*rows.weights.at<float>(row));
       Floats products = splat(0);
       for_each_vector(dy.columns, [&](auto at) HWY_ATTR {
+        __builtin_prefetch(coming + at.offset);
         const Floats term = at.get(gradient);
         products = hn::MulAdd(term, at.get(values), products);
         at.set(result, hn::Mul(term, weight));
