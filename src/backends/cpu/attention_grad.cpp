@@ -15,8 +15,8 @@ int64_t tasks_per_head(const AttentionShape& shape) {
 
 class AttentionBackward {
  public:
-  AttentionBackward(float scale, const Signature& signature, Multiplier& multiplier)
-      : scale_(scale),
+  AttentionBackward(const ops::AttentionRule& rule, const Signature& signature, Multiplier& multiplier)
+      : rule_(rule),
         tiling_(signature, multiplier.format()),
         tasks_per_head_(tasks_per_head(tiling_)),
         multiplier_(&multiplier) {
@@ -30,13 +30,15 @@ class AttentionBackward {
   }
 
   void operator()(const Launch& launch) const {
-    const KeysAndValues keys_and_values(tiling_, launch, multiplier_->format().dtype);
+    const KeysAndValues keys_and_values(tiling_, launch, multiplier_->format().dtype,
+                                        KeysAndValues::Turned::k);
+    const TileSpans spans(tiling_, launch);
     launch.team->run(tiling_.heads() * tasks_per_head_, [&](int64_t task, Scratch scratch) {
       const int64_t head = task / tasks_per_head_;
       const KeySums sums = sums_of(launch, task);
       std::fill_n(sums.dk.data, tiling_.head_bytes(), std::byte{0});
       for (int64_t block = task % tasks_per_head_; block < tiling_.blocks(); block += tasks_per_head_) {
-        run_block(launch, keys_and_values, head, block, sums, scratch);
+        run_block(launch, keys_and_values, spans, head, block, sums, scratch);
       }
       if (tasks_per_head_ == 1) store_sums(launch, head, {0, tiling_.keys});
     });
@@ -71,11 +73,26 @@ class AttentionBackward {
     vector::copy(total.dv.row_block(keys), tiling_.keys_of(launch.outputs[2], head).row_block(keys));
   }
 
-  void run_block(const Launch& launch, const KeysAndValues& keys_and_values, int64_t head, int64_t index,
-                 const KeySums& sums, Scratch scratch) const {
+  /// A tile's probabilities and the gradients of its scores, as the multiplier takes them.
+  vector::GradientFactors factors_of(const vector::ScoreTile& tile, const float* log_sum_exp,
+                                     const float* expected, const Matrix& d_scores, Scratch& scratch) const {
+    if (tiling_.in_pairs) {
+      const vector::GradientFactors factors{scratch.take_matrix(DType::bf16, d_scores.rows, d_scores.columns),
+                                            scratch.take_matrix(DType::bf16, d_scores.rows, d_scores.columns),
+                                            tiling_.take_pairs(d_scores.rows, scratch)};
+      vector::round_score_gradients(tile, log_sum_exp, expected, d_scores.at<float>(0), factors);
+      return factors;
+    }
+    vector::score_gradients(tile, log_sum_exp, expected, d_scores.at<float>(0));
+    const Matrix slopes = multiplier_->left(d_scores, scratch);
+    return {multiplier_->left(tile.scores, scratch), slopes, multiplier_->right_from_cache(slopes, scratch)};
+  }
+
+  void run_block(const Launch& launch, const KeysAndValues& keys_and_values, const TileSpans& spans,
+                 int64_t head, int64_t index, const KeySums& sums, Scratch scratch) const {
     const Multiplier& multiplier = *multiplier_;
     const DType dtype = multiplier.format().dtype;
-    const QueryBlock block(tiling_, launch, head, index, scratch);
+    const QueryBlock block(tiling_, rule_, launch, head, index, scratch);
     const Matrix q = block.gather(launch.inputs[0], dtype, scratch);
     const Matrix d_out = block.gather(launch.inputs[8], dtype, scratch);
     const auto* log_sum_exp = block.gather(launch.inputs[7], DType::fp32, scratch).at<float>(0);
@@ -89,25 +106,25 @@ class AttentionBackward {
     const Matrix dq = scratch.take_matrix(DType::fp32, tiling_.key_width, tiling_.columns);
     std::fill_n(dq.at<float>(0), dq.rows * dq.columns, 0.F);
 
-    block.for_each_tile(scale_, scratch, [&](Range keys, const vector::ScoreTile& tile, Scratch spare) {
+    block.for_each_tile(spans, scratch, [&](Range keys, const vector::ScoreTile& tile, Scratch spare) {
       const Matrix d_scores = spare.take_matrix(DType::fp32, keys.size(), tiling_.columns);
-      const auto [k, v] = keys_and_values.tile(head, keys, spare);
-      multiplier.multiply(k, q_by_column, tile.scores, false, spare);
-      multiplier.multiply(v, d_out_by_column, d_scores, false, spare);
-      vector::score_gradients(tile, log_sum_exp, expected, d_scores.at<float>(0));
+      const auto [k, v, turned_k] = keys_and_values.tile(head, keys, spare);
+      const Matrix k_by_row = multiplier.left(k, spare);
+      const Matrix v_by_row = multiplier.left(v, spare);
+      multiplier.multiply(k_by_row, q_by_column, tile.scores, false, spare);
+      multiplier.multiply(v_by_row, d_out_by_column, d_scores, false, spare);
 
-      const Matrix probabilities = multiplier.left(tile.scores, spare);
+      const auto [probabilities, slopes, slopes_by_row] =
+          factors_of(tile, log_sum_exp, expected, d_scores, spare);
       multiplier.multiply(probabilities, d_out_by_row, sums.dv.row_block(keys), true, spare);
-      const Matrix slopes = multiplier.left(d_scores, spare);
       multiplier.multiply(slopes, q_by_row, sums.dk.row_block(keys), true, spare);
-      const Matrix k_by_column = multiplier.left(k.transposed(), spare);
-      const Panels slopes_by_row = multiplier.right_from_cache(slopes, spare);
+      const Matrix k_by_column = multiplier.left(turned_k, spare);
       multiplier.multiply(k_by_column, slopes_by_row, dq, true, spare);
     });
-    block.scatter(dq.transposed(), launch.outputs[0]);
+    block.scatter(dq, launch.outputs[0], scratch);
   }
 
-  float scale_;
+  ops::AttentionRule rule_;
   AttentionTiling tiling_;
   int64_t tasks_per_head_;
   const Multiplier* multiplier_;
@@ -121,8 +138,8 @@ int64_t workspace_for(const ops::AttentionGrad& /*op*/, const Signature& signatu
 }
 
 Kernel prepare(const ops::AttentionGrad& op, const Signature& signature, Resources& resources) {
-  Multiplier& multiplier = resources.multipliers.for_attention(signature.operands.inputs[0].dtype);
-  return make_kernel(signature, resources.team, AttentionBackward(op.rule.scale, signature, multiplier));
+  Multiplier& multiplier = flash_multiplier(signature.operands.inputs[0].dtype, resources);
+  return make_kernel(signature, resources.team, AttentionBackward(op.rule, signature, multiplier));
 }
 
 }  // namespace lockstep::cpu

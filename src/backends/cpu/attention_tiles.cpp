@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/attention_mask.hpp"
+#include "backends/cpu/pair_multiplier.hpp"
 #include "backends/cpu/vector/copy.hpp"
 
 namespace lockstep::cpu {
@@ -22,6 +24,8 @@ AttentionShape::AttentionShape(const Signature& signature) {
 // each call, and is compiled for each shape, so its tiles are larger and come in few sizes.
 AttentionTiling::AttentionTiling(const Signature& signature, const TileFormat& format)
     : AttentionShape(signature),
+      in_pairs(format.dtype == DType::bf16 && !format.rigid),
+      panel_width(format.panel_width),
       block_heads(group),
       tile_keys(format.rigid ? 256 : 96),
       key_grain(format.rigid ? 64 : 1) {
@@ -31,6 +35,15 @@ AttentionTiling::AttentionTiling(const Signature& signature, const TileFormat& f
     --block_heads;
   block_queries = std::min(queries, most_columns / block_heads);
   columns = round_up(block_heads * block_queries, format.panel_width / 2);
+  LOCKSTEP_CHECK(!in_pairs || columns <= panel_width, "{} columns are more than a panel", columns);
+  LOCKSTEP_CHECK(batch * tiles() * int64_t{sizeof(Range)} <= Team::common_bytes,
+                 "{} keys are too many for one launch", batch * keys);
+}
+
+Panels AttentionTiling::take_pairs(int64_t count, Scratch& scratch) const {
+  if (!in_pairs) return {};
+  const Matrix panel = scratch.take_matrix(DType::fp32, ceil_div(count, 2), panel_width);
+  return {panel.data, count, columns, panel_width, panel.rows * panel_width};
 }
 
 Matrix AttentionTiling::keys_of(const Matrix& tensor, int64_t head) const {
@@ -38,24 +51,63 @@ Matrix AttentionTiling::keys_of(const Matrix& tensor, int64_t head) const {
                       part_of({0, tensor.columns}, kv_heads, head % kv_heads));
 }
 
-QueryBlock::QueryBlock(const AttentionTiling& tiling, const Launch& launch, int64_t head, int64_t index,
-                       Scratch& scratch)
-    : tiling_(&tiling), positions_(scratch.take<int32_t>(tiling.columns)) {
-  const int64_t entry = head / tiling.kv_heads;
+Multiplier& flash_multiplier(DType dtype, Resources& resources) {
+  Multiplier& usual = resources.multipliers.for_attention(dtype);
+  static PairMultiplier pairs;  // It has no state.
+  return usual.format().dtype == DType::bf16 && PairMultiplier::suits_this_machine() ? pairs : usual;
+}
+
+TileSpans::TileSpans(const AttentionTiling& tiling, const Launch& launch)
+    : spans_(reinterpret_cast<Range*>(launch.team->common())), tiles_(tiling.tiles()) {
+  const auto span_of = [&](int64_t key) {
+    const int64_t place = *launch.inputs[4].at<int32_t>(key);
+    return Range{place, place + 1};
+  };
+  for (int64_t tile = 0; tile < tiling.batch * tiles_; ++tile) {
+    const int64_t first = tile / tiles_ * tiling.keys;
+    const Range keys = piece_of({first, first + tiling.keys}, tiling.tile_keys, tile % tiles_);
+    Range span = span_of(keys.begin);
+    for (int64_t key = keys.begin + 1; key < keys.end; ++key) span = hull_of(span, span_of(key));
+    spans_[tile] = span;
+  }
+}
+
+QueryBlock::QueryBlock(const AttentionTiling& tiling, const ops::AttentionRule& rule, const Launch& launch,
+                       int64_t head, int64_t index, Scratch& scratch)
+    : tiling_(&tiling),
+      rule_(&rule),
+      entry_(head / tiling.kv_heads),
+      first_seen_(scratch.take<int32_t>(tiling.columns)),
+      places_(scratch.take<int32_t>(tiling.columns)) {
   const int64_t subgroups = tiling.group / tiling.block_heads;
-  key_positions_ = launch.inputs[4].row_block({entry * tiling.keys, (entry + 1) * tiling.keys});
-  tokens_ = piece_of({entry * tiling.queries, (entry + 1) * tiling.queries}, tiling.block_queries,
+  key_places_ = launch.inputs[4].row_block({entry_ * tiling.keys, (entry_ + 1) * tiling.keys});
+  tokens_ = piece_of({entry_ * tiling.queries, (entry_ + 1) * tiling.queries}, tiling.block_queries,
                      (tiling.blocks() - 1 - index) / subgroups);
   first_head_ = head % tiling.kv_heads * tiling.group + index % subgroups * tiling.block_heads;
 
-  // The padding repeats the positions, so it changes neither bound.
+  const QueryMask mask{rule, launch.inputs[3], launch.inputs[5]};
+  seen_by_any_ = mask.seen_by_any(tokens_);
+  seen_by_all_ = mask.seen_by_all(tokens_);
+  // The padding repeats the tokens, so it changes neither range.
   for (int64_t column = 0; column < tiling.columns; ++column) {
-    positions_[column] = column < tokens_.size() ? *launch.inputs[3].at<int32_t>(tokens_.begin + column)
-                                                 : positions_[column - tokens_.size()];
+    const Range seen = mask.seen_by(tokens_.begin + column % tokens_.size());
+    first_seen_[column] = static_cast<int32_t>(seen.begin);
+    places_[column] = static_cast<int32_t>(seen.end - 1);
   }
-  const auto bounds = std::ranges::minmax(std::span(positions_, static_cast<size_t>(tokens_.size())));
-  earliest_ = bounds.min;
-  latest_ = bounds.max;
+  if (rule.drops()) gather_counters(launch.inputs.back(), scratch);
+}
+
+void QueryBlock::gather_counters(const Matrix& noise, Scratch& scratch) {
+  const int64_t columns = tiling_->columns;
+  counters_ = {scratch.take<uint32_t>(columns), scratch.take<uint32_t>(columns),
+               scratch.take<uint32_t>(columns)};
+  for (int64_t column = 0; column < columns; ++column) {
+    const int64_t bits = *noise.at<int64_t>(tokens_.begin + column % tokens_.size());
+    counters_.heads[column] =
+        static_cast<uint32_t>(rule_->dropout.first_head + first_head_ + column / tokens_.size());
+    counters_.low_noise[column] = static_cast<uint32_t>(bits);
+    counters_.high_noise[column] = static_cast<uint32_t>(bits >> 32);
+  }
 }
 
 Matrix QueryBlock::head_in(const Matrix& tensor, int64_t member) const {
@@ -77,46 +129,60 @@ Matrix QueryBlock::gather(const Matrix& tensor, DType dtype, Scratch& scratch) c
   return gathered;
 }
 
-void QueryBlock::scatter(const Matrix& gathered, const Matrix& tensor) const {
+void QueryBlock::scatter(const Matrix& by_column, const Matrix& tensor, Scratch scratch) const {
+  // Transposing straight into rows that lie far apart is slower than this second copy.
+  const Matrix gathered = scratch.take_matrix(DType::fp32, by_column.columns, by_column.rows);
+  vector::copy(by_column.transposed(), gathered);
   for (int64_t member = 0; member < tiling_->block_heads; ++member) {
     vector::copy(gathered.row_block(rows_of(member)), head_in(tensor, member));
   }
 }
 
-QueryBlock::VisibleKeys QueryBlock::visible_keys(int64_t tile, int32_t* positions) const {
+QueryBlock::VisibleKeys QueryBlock::visible_keys(int64_t tile, int32_t* places) const {
   const Range keys = piece_of({0, tiling_->keys}, tiling_->tile_keys, tile);
-  int64_t seen = 0;
-  for (int64_t key = 0; key < keys.size(); ++key) {
-    positions[key] = *key_positions_.at<int32_t>(keys.begin + key);
-    if (positions[key] <= latest_) seen = key + 1;
-  }
-  const int64_t unmasked =
-      std::find_if(positions, positions + seen, [&](int32_t position) { return position > earliest_; }) -
-      positions;
-  return {piece_of(keys, round_up(seen, tiling_->key_grain), 0), unmasked};
+  for (int64_t key = 0; key < keys.size(); ++key) places[key] = *key_places_.at<int32_t>(keys.begin + key);
+  const auto is_seen = is_among(seen_by_any_);
+  Range seen{0, keys.size()};
+  while (!seen.empty() && !is_seen(places[seen.begin])) ++seen.begin;
+  while (!seen.empty() && !is_seen(places[seen.end - 1])) --seen.end;
+  if (seen.empty()) return {};
+  const int64_t grain = tiling_->key_grain;
+  seen = {seen.begin / grain * grain, std::min(round_up(seen.end, grain), keys.size())};
+
+  const int32_t* first = places + seen.begin;
+  const int32_t* last = places + seen.end;
+  const int32_t* unmasked = std::find_if(first, last, is_among(seen_by_all_));
+  return {{keys.begin + seen.begin, keys.begin + seen.end},
+          first,
+          {unmasked - first, std::find_if_not(unmasked, last, is_among(seen_by_all_)) - first}};
 }
 
 int64_t KeysAndValues::workspace_bytes(const AttentionShape& shape) {
   return shape.queries * shape.group > 128 ? round_up(shape.heads() * shape.head_bytes(), 64) : 0;
 }
 
-KeysAndValues::KeysAndValues(const AttentionTiling& tiling, const Launch& launch, DType dtype)
-    : tiling_(&tiling), launch_(&launch), dtype_(dtype) {
+KeysAndValues::KeysAndValues(const AttentionTiling& tiling, const Launch& launch, DType dtype, Turned turned)
+    : tiling_(&tiling), launch_(&launch), dtype_(dtype), turned_(turned) {
   if (workspace_bytes(tiling) == 0) return;
-  constexpr int64_t task_keys = 32;
+  constexpr int64_t task_keys = 32;  // It divides every size of tile.
   const int64_t pieces = ceil_div(tiling.keys, task_keys);
   launch.team->run(tiling.batch * pieces, [&](int64_t task, Scratch) {
     const Range keys = piece_of({0, tiling.keys}, task_keys, task % pieces);
     const Range heads = piece_of({0, tiling.heads()}, tiling.kv_heads, task / pieces);
-    for (int64_t head = heads.begin; head < heads.end; ++head) copy(head, keys, gathered(head, keys));
+    for (int64_t head = heads.begin; head < heads.end; ++head) {
+      const Tile tile = gathered(head, keys);
+      copy(head, keys, tile);
+      if (tiling.in_pairs) vector::copy(turned_view(tile), tile.turned);
+    }
   });
 }
 
 KeysAndValues::Tile KeysAndValues::tile(int64_t head, Range keys, Scratch& scratch) const {
   if (workspace_bytes(*tiling_) > 0) return gathered(head, keys);
-  const Tile tile{scratch.take_matrix(dtype_, keys.size(), tiling_->key_width),
-                  scratch.take_matrix(dtype_, keys.size(), tiling_->value_width)};
+  Tile tile{scratch.take_matrix(dtype_, keys.size(), tiling_->key_width),
+            scratch.take_matrix(dtype_, keys.size(), tiling_->value_width)};
   copy(head, keys, tile);
+  tile.turned = turned_view(tile);
   return tile;
 }
 
@@ -124,7 +190,16 @@ KeysAndValues::Tile KeysAndValues::gathered(int64_t head, Range keys) const {
   std::byte* start = launch_->workspace + head * tiling_->head_bytes();
   const Matrix k = Matrix::dense(start, dtype_, tiling_->keys, tiling_->key_width);
   const Matrix v = Matrix::dense(k.address(k.rows), dtype_, tiling_->keys, tiling_->value_width);
-  return {k.row_block(keys), v.row_block(keys)};
+  Tile tile{k.row_block(keys), v.row_block(keys)};
+  tile.turned = turned_view(tile);
+  if (!tiling_->in_pairs) return tile;
+  // The copies of whole tiles follow v, each dense.
+  const Range whole = piece_of({0, tiling_->keys}, tiling_->tile_keys, keys.begin / tiling_->tile_keys);
+  const int64_t width = tile.turned.rows;
+  tile.turned =
+      Matrix::dense(v.address(v.rows) + whole.begin * width * v.element_bytes(), dtype_, width, whole.size())
+          .column_block({keys.begin - whole.begin, keys.end - whole.begin});
+  return tile;
 }
 
 void KeysAndValues::copy(int64_t head, Range keys, const Tile& to) const {

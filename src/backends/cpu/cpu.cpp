@@ -17,6 +17,8 @@ class CpuKernels final : public KernelLibrary {
         LOCKSTEP_UNREACHABLE("no kernel runs {}", Kind::name);
       } else if constexpr (std::same_as<Kind, ops::RotaryTable>) {
         return reference::prepare(signature);  // It runs once, and wants double precision.
+      } else if constexpr (std::same_as<Kind, ops::Places>) {
+        return reference::prepare(signature);  // One integer for each token.
       } else if constexpr (requires { cpu::prepare(op, signature, resources_); }) {
         return cpu::prepare(op, signature, resources_);
       } else if constexpr (!requires(const Launch& launch) { run(op, launch); }) {

@@ -1,9 +1,10 @@
+#include <cmath>
 #include <numeric>
 #include <optional>
 
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/products/tiled_product.hpp"
-#include "backends/cpu/vector/softmax.hpp"
+#include "backends/cpu/vector/logits.hpp"
 
 namespace lockstep::cpu {
 namespace {
@@ -96,7 +97,71 @@ Kernel prepare_head(const Signature& signature, Resources& resources, bool gradi
   });
 }
 
+/// A token's sum of exponentials over the whole vocabulary, as total * e^top.
+struct WholeVocabulary {
+  WholeVocabulary(const Launch& launch, int64_t token) {
+    const int64_t tokens = launch.inputs[0].rows;
+    const Matrix& parts = launch.inputs[1];
+    top = *parts.at<float>(0, token);
+    for (int64_t i = token; i < parts.columns; i += tokens) top = std::max(top, *parts.at<float>(0, i));
+    for (int64_t i = token; i < parts.columns; i += tokens)
+      total += std::exp(double{*parts.at<float>(0, i)} - top);
+  }
+  double loss_of(float logit) const { return std::log(total) + top - logit; }
+
+  float top;
+  double total = 0;
+};
+
+/// The target's column among this rank's logits, if it has one.
+std::optional<int64_t> target_column(const ops::PartialLoss& op, const Launch& launch, int64_t token) {
+  const int64_t column = *launch.inputs[2].at<int32_t>(token) - op.first_token;
+  return column >= 0 && column < launch.inputs[0].columns ? std::optional(column) : std::nullopt;
+}
+
+void differentiate_part(const ops::PartialLoss& op, const Launch& launch, int64_t token) {
+  const Matrix logits = launch.inputs[0].row(token);
+  const Matrix gradient = launch.outputs[0].row(token);
+  if (*launch.inputs[2].at<int32_t>(token) < 0) {
+    std::fill(gradient.data, gradient.address(0, gradient.columns), std::byte{0});
+    return;
+  }
+  const WholeVocabulary whole(launch, token);
+  const std::optional<int64_t> column = target_column(op, launch, token);
+  // Before the gradient overwrites the logit.
+  const float slope =
+      column ? static_cast<float>(std::expm1(-whole.loss_of(*logits.at<float>(0, *column)))) : 0;
+  vector::scaled_exponentials(logits, whole.top, static_cast<float>(1 / whole.total), gradient);
+  if (!column) return;
+  if (gradient.dtype == DType::bf16) {
+    *gradient.at<BFloat16>(0, *column) = BFloat16(slope);
+  } else {
+    *gradient.at<float>(0, *column) = slope;
+  }
+}
+
 }  // namespace
+
+void run(const ops::LogSumExp& /*op*/, const Launch& launch) {
+  const Matrix& logits = launch.inputs[0];
+  launch.team->share(logits.rows, logits.columns, [&](Range rows) {
+    vector::log_sum_exp(logits.row_block(rows), launch.outputs[0].row_block(rows));
+  });
+}
+
+void run(const ops::PartialLoss& op, const Launch& launch) {
+  const Matrix& logits = launch.inputs[0];
+  for (int64_t token = 0; token < logits.rows; ++token) {
+    if (const std::optional<int64_t> column = target_column(op, launch, token)) {
+      *launch.updates[0].at<double>(0) +=
+          WholeVocabulary(launch, token).loss_of(*logits.at<float>(token, *column));
+    }
+  }
+  if (!op.differentiates) return;
+  launch.team->share(logits.rows, logits.columns, [&](Range tokens) {
+    for (int64_t token = tokens.begin; token < tokens.end; ++token) differentiate_part(op, launch, token);
+  });
+}
 
 int64_t workspace_for(const ops::HeadLoss& /*op*/, const Signature& signature) {
   return LogitChunks(signature).workspace_bytes();

@@ -39,6 +39,7 @@ Kernel make_kernel(const Signature& signature, Team& team, Run run) {
 void run(const ops::Embedding& op, const Launch& launch);
 void run(const ops::EmbeddingGrad& op, const Launch& launch);
 void run(const ops::Add& op, const Launch& launch);
+void run(const ops::Sum& op, const Launch& launch);
 void run(const ops::Accumulate& op, const Launch& launch);
 void run(const ops::RmsNorm& op, const Launch& launch);
 void run(const ops::RmsNormGrad& op, const Launch& launch);
@@ -48,6 +49,9 @@ void run(const ops::GatedActivation& op, const Launch& launch);
 void run(const ops::GatedActivationGrad& op, const Launch& launch);
 Kernel prepare(const ops::Clear& op, const Signature& signature, Resources& resources);
 Kernel prepare(const ops::CacheWrite& op, const Signature& signature, Resources& resources);
+
+// dropout.cpp
+Kernel prepare(const ops::Dropout& op, const Signature& signature, Resources& resources);
 
 // linear.cpp
 Kernel prepare(const ops::Linear& op, const Signature& signature, Resources& resources);
@@ -59,12 +63,15 @@ Kernel prepare(const ops::HeadLoss& op, const Signature& signature, Resources& r
 Kernel prepare(const ops::HeadLossGrad& op, const Signature& signature, Resources& resources);
 int64_t workspace_for(const ops::HeadLoss& op, const Signature& signature);
 int64_t workspace_for(const ops::HeadLossGrad& op, const Signature& signature);
+void run(const ops::LogSumExp& op, const Launch& launch);
+void run(const ops::PartialLoss& op, const Launch& launch);
 
 // attention.cpp, attention_grad.cpp
 Kernel prepare(const ops::Attention& op, const Signature& signature, Resources& resources);
 Kernel prepare(const ops::AttentionGrad& op, const Signature& signature, Resources& resources);
 int64_t workspace_for(const ops::Attention& op, const Signature& signature);
 int64_t workspace_for(const ops::AttentionGrad& op, const Signature& signature);
+void run(const ops::MergeAttention& op, const Launch& launch);
 
 // materialized_attention.cpp
 Kernel prepare(const ops::Scores& op, const Signature& signature, Resources& resources);

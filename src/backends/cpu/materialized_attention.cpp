@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "backends/cpu/attention_mask.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/vector/copy.hpp"
 #include "backends/cpu/vector/probabilities.hpp"
@@ -58,14 +59,18 @@ class SquareProducts {
     });
   }
 
-  /// The dot product of each query with each key, in fp32.
-  Matrix dots(const SquareTile& strip, const Matrix& by_query, const Matrix& by_key, Scratch& scratch) const {
+  /// The dot product of each query with each key, in fp32. Tiles whose keys are not `wanted(keys)` stay
+  /// garbage.
+  template <class Wanted>
+  Matrix dots(const SquareTile& strip, const Matrix& by_query, const Matrix& by_key, Scratch& scratch,
+              Wanted wanted) const {
     const Matrix result = scratch.take_matrix(DType::fp32, strip.queries.size(), keys_);
     const Matrix left = multiplier_->left(head_of(by_query, strip.queries, strip.head), scratch);
     for (int64_t index = 0; index < ceil_div(keys_, tile_keys); ++index) {
+      const Range columns = piece_of({0, keys_}, tile_keys, index);
+      if (!wanted(columns)) continue;
       const Matrix keys = head_of(by_key, piece_of(strip.keys, tile_keys, index), strip.head / group_);
-      multiply(left, keys.transposed(), result.column_block(piece_of({0, keys_}, tile_keys, index)), false,
-               scratch);
+      multiply(left, keys.transposed(), result.column_block(columns), false, scratch);
     }
     return result;
   }
@@ -127,13 +132,35 @@ class SquareProducts {
 };
 
 /// In the form that vector::masked_softmax() takes.
-const int32_t* padded_positions(const Matrix& positions, Scratch& scratch) {
-  const int64_t count = round_up(positions.rows, vector::most_lanes);
+const int32_t* padded_places(const Matrix& places, Scratch& scratch) {
+  const int64_t count = round_up(places.rows, vector::most_lanes);
   auto* padded = scratch.take<int32_t>(count);
   for (int64_t key = 0; key < count; ++key) {
-    padded[key] = key < positions.rows ? *positions.at<int32_t>(key) : std::numeric_limits<int32_t>::max();
+    padded[key] = key < places.rows ? *places.at<int32_t>(key) : std::numeric_limits<int32_t>::max();
   }
   return padded;
+}
+
+void score_strip(const ops::Scores& op, const Launch& launch, const SquareProducts& square,
+                 const SquareTile& strip, Scratch scratch) {
+  const auto& in = launch.inputs;
+  const QueryMask mask{op.rule, in[2], in[4]};
+  const Range seen = mask.seen_by_any(strip.queries);
+  const int32_t* key_places = padded_places(in[3].row_block(strip.keys), scratch);
+  Range scored;  // From the first tile that a query sees to the last.
+  const Matrix scores = square.dots(strip, in[0], in[1], scratch, [&](Range keys) {
+    const bool wanted = std::any_of(key_places + keys.begin, key_places + keys.end, is_among(seen));
+    if (wanted) scored = {scored.empty() ? keys.begin : scored.begin, keys.end};
+    return wanted;
+  });
+  const Matrix p = square.tile_of(launch.outputs[0], strip);
+  for (int64_t row = 0; row < p.rows; ++row) {
+    std::fill(p.address(row), p.address(row, scored.begin), std::byte{0});
+    vector::masked_softmax(scores.row(row).column_block(scored), op.rule.scale,
+                           mask.seen_by(strip.queries.begin + row), key_places + scored.begin,
+                           p.row(row).column_block(scored));
+    std::fill(p.address(row, scored.end), p.address(row, p.columns), std::byte{0});
+  }
 }
 
 }  // namespace
@@ -141,16 +168,8 @@ const int32_t* padded_positions(const Matrix& positions, Scratch& scratch) {
 Kernel prepare(const ops::Scores& op, const Signature& signature, Resources& resources) {
   const SquareProducts square(signature.operands.outputs[0], signature.operands.inputs[1], resources);
   return make_kernel(signature, resources.team, [op, square](const Launch& launch) {
-    const auto& in = launch.inputs;
-    square.for_each_strip([&](const SquareTile& strip, Scratch scratch) {
-      const int32_t* key_positions = padded_positions(in[3].row_block(strip.keys), scratch);
-      const Matrix scores = square.dots(strip, in[0], in[1], scratch);
-      const Matrix p = square.tile_of(launch.outputs[0], strip);
-      for (int64_t row = 0; row < p.rows; ++row) {
-        vector::masked_softmax(scores.row(row), op.rule.scale, *in[2].at<int32_t>(strip.queries.begin + row),
-                               key_positions, p.row(row));
-      }
-    });
+    square.for_each_strip(
+        [&](const SquareTile& strip, Scratch scratch) { score_strip(op, launch, square, strip, scratch); });
   });
 }
 
@@ -193,7 +212,7 @@ Kernel prepare(const ops::MixGrad& /*op*/, const Signature& signature, Resources
   return make_kernel(signature, resources.team, [square](const Launch& launch) {
     const Matrix& d_out = launch.inputs[2];
     square.for_each_strip([&](const SquareTile& strip, Scratch scratch) {
-      vector::copy(square.dots(strip, d_out, launch.inputs[1], scratch),
+      vector::copy(square.dots(strip, d_out, launch.inputs[1], scratch, [](Range) { return true; }),
                    square.tile_of(launch.outputs[0], strip));
     });
     square.sum_over_queries(square.tiles_of(launch.inputs[0]), d_out, launch.outputs[1]);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/vector/copy.hpp"
@@ -21,15 +22,33 @@ void share_elements(Team& team, const Matrix& matrix, Task task) {
 /// Each of these chunks of the tokens sums the gradient of a norm's weight by itself.
 int64_t norm_chunks(int64_t tokens) { return std::clamp<int64_t>(tokens / 32, 1, 128); }
 
+/// Of some columns of one row, through fp32 sums that stay in the first-level cache.
+void sum_terms(std::span<const Matrix> terms, const Matrix& result, int64_t row, Range columns) {
+  alignas(64) std::array<float, 2048> buffer;
+  for (int64_t index = 0; index < ceil_div(columns.size(), std::ssize(buffer)); ++index) {
+    const Range piece = piece_of(columns, std::ssize(buffer), index);
+    const Matrix sums =
+        Matrix::dense(reinterpret_cast<std::byte*>(buffer.data()), DType::fp32, 1, piece.size());
+    vector::copy(terms[0].row(row).column_block(piece), sums);
+    for (const Matrix& term : terms.subspan(1)) vector::accumulate(term.row(row).column_block(piece), sums);
+    vector::copy(sums, result.row(row).column_block(piece));
+  }
+}
+
 }  // namespace
 
-void run(const ops::Embedding& /*op*/, const Launch& launch) {
+void run(const ops::Embedding& op, const Launch& launch) {
   const Matrix& rows = launch.outputs[0];
   const Matrix table =
       Matrix::dense(launch.inputs[1].data, rows.dtype, launch.inputs[1].columns / rows.columns, rows.columns);
   launch.team->share(rows.rows, rows.columns, [&](Range tokens) {
     for (int64_t t = tokens.begin; t < tokens.end; ++t) {
-      vector::copy(table.row(*launch.inputs[0].at<int32_t>(t)), rows.row(t));
+      const int64_t row = *launch.inputs[0].at<int32_t>(t) - op.first_token;
+      if (row >= 0 && row < table.rows) {
+        vector::copy(table.row(row), rows.row(t));
+      } else {
+        std::fill(rows.address(t), rows.address(t, rows.columns), std::byte{0});
+      }
     }
   });
 }
@@ -43,8 +62,9 @@ void run(const ops::EmbeddingGrad& op, const Launch& launch) {
   launch.team->run(tasks, [&](int64_t task, Scratch) {
     for (int64_t t = 0; t < d_rows.rows; ++t) {
       const int32_t token = *launch.inputs[0].at<int32_t>(t);
-      if (token % tasks == task && token != op.padding_token) {
-        vector::accumulate(d_rows.row(t), d_table.row(token));
+      const int64_t row = token - op.first_token;
+      if (row >= 0 && row < d_table.rows && row % tasks == task && token != op.padding_token) {
+        vector::accumulate(d_rows.row(t), d_table.row(row));
       }
     }
   });
@@ -54,6 +74,20 @@ void run(const ops::Add& /*op*/, const Launch& launch) {
   share_elements(*launch.team, launch.outputs[0], [&](Range rows, Range columns) {
     vector::add(launch.inputs[0].block(rows, columns), launch.inputs[1].block(rows, columns),
                 launch.outputs[0].block(rows, columns));
+  });
+}
+
+void run(const ops::Sum& op, const Launch& launch) {
+  const auto terms = std::span(launch.inputs).first(op.terms);
+  const Matrix& result = launch.outputs[0];
+  share_elements(*launch.team, result, [&](Range rows, Range columns) {
+    if (op.terms == 1 && terms[0].data != result.data) {
+      vector::copy(terms[0].block(rows, columns), result.block(rows, columns));
+    } else if (op.terms == 2 && terms[0].dtype == result.dtype && terms[1].dtype == result.dtype) {
+      vector::add(terms[0].block(rows, columns), terms[1].block(rows, columns), result.block(rows, columns));
+    } else {
+      for (int64_t row = rows.begin; row < rows.end; ++row) sum_terms(terms, result, row, columns);
+    }
   });
 }
 

@@ -14,12 +14,14 @@ namespace {
 
 static_assert(most_lanes % lanes == 0);
 
-void masked_softmax(const Matrix& scores, float scale, int32_t query_position, const int32_t* key_positions,
+void masked_softmax(const Matrix& scores, float scale, Range seen, const int32_t* key_places,
                     const Matrix& p) {
   const hn::RebindToSigned<FloatTag> integers;
   const auto hidden = [=](auto at) HWY_ATTR {
-    return hn::RebindMask(
-        floats, hn::Gt(hn::LoadU(integers, key_positions + at.offset), hn::Set(integers, query_position)));
+    const auto places = hn::LoadU(integers, key_places + at.offset);
+    return hn::RebindMask(floats,
+                          hn::Or(hn::Lt(places, hn::Set(integers, static_cast<int32_t>(seen.begin))),
+                                 hn::Gt(places, hn::Set(integers, static_cast<int32_t>(seen.end - 1)))));
   };
   auto* row = scores.at<float>(0);
   // Max may pass over a NaN, but the exponential of the same element then carries it on.
@@ -70,9 +72,9 @@ namespace lockstep::cpu::vector {
 HWY_EXPORT(masked_softmax);
 HWY_EXPORT(softmax_grad);
 
-void masked_softmax(const Matrix& scores, float scale, int32_t query_position, const int32_t* key_positions,
+void masked_softmax(const Matrix& scores, float scale, Range seen, const int32_t* key_places,
                     const Matrix& p) {
-  HWY_DYNAMIC_DISPATCH(masked_softmax)(scores, scale, query_position, key_positions, p);
+  HWY_DYNAMIC_DISPATCH(masked_softmax)(scores, scale, seen, key_places, p);
 }
 void softmax_grad(const Matrix& p, const Matrix& dp, const float* expected, float scale,
                   const Matrix& d_scores) {

@@ -133,6 +133,30 @@ void gated_activation_grad(const Matrix& dy, const Matrix& gate, const Matrix& u
   });
 }
 
+void merge_attended(const Attended& first, const Attended& second, const Attended& both) {
+  const int64_t heads = both.log_sum_exp.columns;
+  const int64_t width = both.out.columns / heads;
+  with_element(both.out.dtype, [&]<class Element>() HWY_ATTR {
+    for (int64_t row = 0; row < both.out.rows; ++row) {
+      for (int64_t head = 0; head < heads; ++head) {
+        const float a = *first.log_sum_exp.at<float>(row, head);
+        const float b = *second.log_sum_exp.at<float>(row, head);
+        // Of the lesser sum to the greater. Where both are blind, the difference would be a NaN.
+        const float ratio = a == b ? 1 : std::exp(-std::abs(a - b));
+        *both.log_sum_exp.at<float>(row, head) = std::max(a, b) + std::log(1 + ratio);
+        const Floats first_share = splat((a < b ? ratio : 1) / (1 + ratio));
+        const Floats second_share = splat((a < b ? 1 : ratio) / (1 + ratio));
+        const auto* firsts = first.out.at<float>(row, head * width);
+        const auto* seconds = second.out.at<float>(row, head * width);
+        auto* result = both.out.at<Element>(row, head * width);
+        for_each_vector(width, [&](auto at) HWY_ATTR {
+          at.set(result, hn::MulAdd(at.get(firsts), first_share, hn::Mul(at.get(seconds), second_share)));
+        });
+      }
+    }
+  });
+}
+
 }  // namespace
 }  // namespace lockstep::cpu::vector::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -146,6 +170,7 @@ HWY_EXPORT(rms_norm_grad);
 HWY_EXPORT(rotary);
 HWY_EXPORT(gated_activation);
 HWY_EXPORT(gated_activation_grad);
+HWY_EXPORT(merge_attended);
 
 void add(const Matrix& a, const Matrix& b, const Matrix& sum) { HWY_DYNAMIC_DISPATCH(add)(a, b, sum); }
 void rms_norm(const Matrix& x, const Matrix& weight, float eps, const Matrix& y, const Matrix& inverse_rms) {
@@ -161,6 +186,9 @@ void gated_activation(const Matrix& gate, const Matrix& up, const Matrix& y) {
 void gated_activation_grad(const Matrix& dy, const Matrix& gate, const Matrix& up, const Matrix& d_gate,
                            const Matrix& d_up) {
   HWY_DYNAMIC_DISPATCH(gated_activation_grad)(dy, gate, up, d_gate, d_up);
+}
+void merge_attended(const Attended& first, const Attended& second, const Attended& both) {
+  HWY_DYNAMIC_DISPATCH(merge_attended)(first, second, both);
 }
 
 }  // namespace lockstep::cpu::vector

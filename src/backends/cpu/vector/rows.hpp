@@ -22,4 +22,11 @@ void gated_activation(const Matrix& gate, const Matrix& up, const Matrix& y);
 void gated_activation_grad(const Matrix& dy, const Matrix& gate, const Matrix& up, const Matrix& d_gate,
                            const Matrix& d_up);
 
+/// Attention's results over some keys: `out` has the same width for each column of `log_sum_exp`.
+struct Attended {
+  Matrix out, log_sum_exp;
+};
+/// ops::MergeAttention. `both` may lie where `first` does.
+void merge_attended(const Attended& first, const Attended& second, const Attended& both);
+
 }  // namespace lockstep::cpu::vector

@@ -1,7 +1,5 @@
 #include "backends/cpu/vector/softmax.hpp"
 
-#include <cmath>
-
 #include "backends/cpu/vector/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,43 +12,12 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::vector::HWY_NAMESPACE {
 namespace {
 
-// Max may pass over a NaN here and below, but the exponential of the same element then carries it on.
-double cross_entropy(const Matrix& logits, int64_t target, const Matrix& gradient) {
-  auto* row = logits.at<float>(0);
-  const float chosen = row[target];
-  Floats top = splat(minus_infinity);
-  for_each_vector(logits.columns, [&](auto at) HWY_ATTR { top = hn::Max(top, at.get(row, minus_infinity)); });
-  top = hn::MaxOfLanes(floats, top);
-
-  // In short runs, because a vocabulary's many small terms would vanish beside a large fp32 sum.
-  constexpr int64_t run_elements = 1024;
-  double total = 0;
-  for (int64_t first = 0; first < logits.columns; first += run_elements) {
-    float* run = row + first;
-    Floats sum = splat(0);
-    for_each_vector(std::min(run_elements, logits.columns - first), [&](auto at) HWY_ATTR {
-      const Floats weight = exponential(hn::Sub(at.get(run, minus_infinity), top));
-      sum = hn::Add(sum, weight);
-      at.set(run, weight);
-    });
-    total += sum_of(sum);
-  }
-  if (gradient.data) {
-    row[target] = static_cast<float>(row[target] - total);
-    const Floats share = splat(static_cast<float>(1 / total));
-    with_element(gradient.dtype, [&]<class Element>() HWY_ATTR {
-      auto* result = gradient.at<Element>(0);
-      for_each_vector(logits.columns, [&](auto at) HWY_ATTR { at.set(result, hn::Mul(at.get(row), share)); });
-    });
-  }
-  return std::log(total) + hn::GetLane(top) - chosen;
-}
-
 /// Which of a vector of queries cannot see the key.
 HWY_INLINE auto hidden_from(const ScoreTile& tile, int64_t query, int64_t key) {
   const hn::RebindToSigned<FloatTag> integers;
-  return hn::RebindMask(floats, hn::Gt(hn::Set(integers, tile.key_positions[key]),
-                                       hn::LoadU(integers, tile.query_positions + query)));
+  const auto place = hn::Set(integers, tile.key_places[key]);
+  return hn::RebindMask(floats, hn::Or(hn::Gt(place, hn::LoadU(integers, tile.query_places + query)),
+                                       hn::Lt(place, hn::LoadU(integers, tile.first_seen + query))));
 }
 
 HWY_INLINE void scale_columns(const Matrix matrix, int64_t first, Floats factors) {
@@ -60,32 +27,73 @@ HWY_INLINE void scale_columns(const Matrix matrix, int64_t first, Floats factors
   }
 }
 
-void fold_scores(const ScoreTile& given, float* largest, float* total, const Matrix& weighted_values) {
-  const ScoreTile tile = given;  // A local copy cannot be aliased by the stores, so it stays in registers.
+/// Sets a vector of queries' hidden scores to minus infinity, and gives the largest of the others. Max may
+/// pass over a NaN, but the exponential of the same element then carries it on.
+HWY_INLINE Floats mask_and_find_top(const ScoreTile& tile, int64_t query) {
   const int64_t stride = tile.scores.columns;
-  const Floats scale = splat(tile.scale);
-  for (int64_t query = 0; query < stride; query += lanes) {
-    float* column = tile.scores.at<float>(0) + query;
-    Floats top = splat(minus_infinity);
-    for (int64_t key = 0; key < tile.unmasked_keys; ++key) {
-      top = hn::Max(top, load(floats, column + key * stride));
-    }
-    for (int64_t key = tile.unmasked_keys; key < tile.scores.rows; ++key) {
+  float* column = tile.scores.at<float>(0) + query;
+  Floats top = splat(minus_infinity);
+  for (int64_t key = tile.unmasked.begin; key < tile.unmasked.end; ++key) {
+    top = hn::Max(top, load(floats, column + key * stride));
+  }
+  for (const Range masked : {Range{0, tile.unmasked.begin}, Range{tile.unmasked.end, tile.scores.rows}}) {
+    for (int64_t key = masked.begin; key < masked.end; ++key) {
       float* scores = column + key * stride;
       const Floats seen =
           hn::IfThenElse(hidden_from(tile, query, key), splat(minus_infinity), load(floats, scores));
       top = hn::Max(top, seen);
       store(floats, seen, scores);
     }
+  }
+  return top;
+}
+
+/// Words whose upper halves are the values in bf16. For factors that are used at once, it need not matter
+/// that ties round away from zero; and a NaN that arithmetic has made from bf16 stays one.
+HWY_INLINE auto factor_bits(Floats values) {
+  const hn::RebindToUnsigned<FloatTag> words;
+  return hn::Add(hn::BitCast(words, values), hn::Set(words, 0x8000));
+}
+
+HWY_INLINE void store_factors(Floats values, BFloat16* to) {
+  const hn::Rebind<uint16_t, FloatTag> halves;
+  hn::StoreU(hn::TruncateTo(halves, hn::ShiftRight<16>(factor_bits(values))), halves,
+             reinterpret_cast<uint16_t*>(to));
+}
+
+/// Fills a vector of a panel's columns with `row(key)`, which it calls for each key in turn.
+template <class Row>
+HWY_INLINE void fill_pairs(const Panels pairs, int64_t query, Row row) {
+  const hn::RebindToUnsigned<FloatTag> words;
+  uint32_t* target = reinterpret_cast<uint32_t*>(pairs.data) + query;
+  int64_t key = 0;
+  for (; key + 1 < pairs.depth; key += 2, target += pairs.row_stride) {
+    const auto low = hn::ShiftRight<16>(factor_bits(row(key)));
+    hn::StoreU(hn::OrAnd(low, factor_bits(row(key + 1)), hn::Set(words, 0xffff0000)), words, target);
+  }
+  if (key < pairs.depth) hn::StoreU(hn::ShiftRight<16>(factor_bits(row(key))), words, target);
+}
+
+HWY_FLATTEN void fold_scores(const ScoreTile& given, float* largest, float* total,
+                             const Matrix& weighted_values, const Panels& pairs) {
+  const ScoreTile tile = given;  // A local copy cannot be aliased by the stores, so it stays in registers.
+  const int64_t stride = tile.scores.columns;
+  const Floats scale = splat(tile.scale);
+  for (int64_t query = 0; query < stride; query += lanes) {
+    float* column = tile.scores.at<float>(0) + query;
     const Floats before = load(floats, largest + query);
-    const Floats now = hn::Max(before, hn::Mul(top, scale));
+    const Floats now = hn::Max(before, hn::Mul(mask_and_find_top(tile, query), scale));
     const Floats shift = hn::Neg(hn::IfThenZeroElse(hn::Eq(now, splat(minus_infinity)), now));
     Floats sum = splat(0);
-    for (int64_t key = 0; key < tile.scores.rows; ++key) {
-      float* scores = column + key * stride;
-      const Floats weight = exponential(hn::MulAdd(load(floats, scores), scale, shift));
+    const auto weigh = [&](int64_t key) HWY_ATTR {
+      const Floats weight = exponential(hn::MulAdd(load(floats, column + key * stride), scale, shift));
       sum = hn::Add(sum, weight);
-      store(floats, weight, scores);
+      return tile.dropout ? hn::Mul(weight, load(floats, tile.dropout + key * stride + query)) : weight;
+    };
+    if (pairs.data) {
+      fill_pairs(pairs, query, weigh);
+    } else {
+      for (int64_t key = 0; key < tile.scores.rows; ++key) store(floats, weigh(key), column + key * stride);
     }
     const Floats kept = exponential(hn::Add(before, shift));
     store(floats, now, largest + query);
@@ -101,24 +109,60 @@ void normalise_columns(const Matrix& weighted_values, const float* total) {
   }
 }
 
+struct ScoreGradient {
+  Floats probability, slope;
+};
+
+/// For one key and a vector of queries.
+HWY_INLINE ScoreGradient score_gradient(const ScoreTile& tile, const float* gradients, int64_t key,
+                                        int64_t query, Floats log_sum_exp, Floats expected) {
+  const int64_t index = key * tile.scores.columns + query;
+  const Floats scale = splat(tile.scale);
+  Floats probability =
+      exponential(hn::MulSub(load(floats, tile.scores.at<float>(0) + index), scale, log_sum_exp));
+  if (key < tile.unmasked.begin || key >= tile.unmasked.end) {
+    probability = hn::IfThenZeroElse(hidden_from(tile, query, key), probability);
+  }
+  Floats slope = load(floats, gradients + index);
+  Floats kept = probability;
+  if (tile.dropout) {
+    const Floats factor = load(floats, tile.dropout + index);
+    slope = hn::Mul(slope, factor);
+    kept = hn::Mul(kept, factor);
+  }
+  return {kept, hn::Mul(probability, hn::Mul(hn::Sub(slope, expected), scale))};
+}
+
 void score_gradients(const ScoreTile& given, const float* log_sum_exp, const float* expected,
                      float* gradients) {
   const ScoreTile tile = given;
   const int64_t stride = tile.scores.columns;
-  const Floats scale = splat(tile.scale);
   for (int64_t key = 0; key < tile.scores.rows; ++key) {
-    auto* scores = tile.scores.at<float>(key);
-    float* slopes = gradients + key * stride;
     for (int64_t query = 0; query < stride; query += lanes) {
-      Floats probability =
-          exponential(hn::MulSub(load(floats, scores + query), scale, load(floats, log_sum_exp + query)));
-      if (key >= tile.unmasked_keys) {
-        probability = hn::IfThenZeroElse(hidden_from(tile, query, key), probability);
-      }
-      const Floats excess = hn::Sub(load(floats, slopes + query), load(floats, expected + query));
-      store(floats, probability, scores + query);
-      store(floats, hn::Mul(probability, hn::Mul(excess, scale)), slopes + query);
+      const ScoreGradient result = score_gradient(
+          tile, gradients, key, query, load(floats, log_sum_exp + query), load(floats, expected + query));
+      store(floats, result.probability, tile.scores.at<float>(0) + key * stride + query);
+      store(floats, result.slope, gradients + key * stride + query);
     }
+  }
+}
+
+HWY_FLATTEN void round_score_gradients(const ScoreTile& given, const float* log_sum_exp,
+                                       const float* expected, const float* gradients,
+                                       const GradientFactors& rounded) {
+  const ScoreTile tile = given;
+  const int64_t stride = tile.scores.columns;
+  auto* probabilities = rounded.probabilities.at<BFloat16>(0);
+  auto* slopes = rounded.slopes.at<BFloat16>(0);
+  for (int64_t query = 0; query < stride; query += lanes) {
+    const Floats whole = load(floats, log_sum_exp + query);
+    const Floats mean = load(floats, expected + query);
+    fill_pairs(rounded.slopes_by_row, query, [&](int64_t key) HWY_ATTR {
+      const ScoreGradient result = score_gradient(tile, gradients, key, query, whole, mean);
+      store_factors(result.probability, probabilities + key * stride + query);
+      store_factors(result.slope, slopes + key * stride + query);
+      return result.slope;
+    });
   }
 }
 
@@ -142,17 +186,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::cpu::vector {
 
-HWY_EXPORT(cross_entropy);
 HWY_EXPORT(fold_scores);
 HWY_EXPORT(normalise_columns);
 HWY_EXPORT(score_gradients);
+HWY_EXPORT(round_score_gradients);
 HWY_EXPORT(dot_rows);
 
-double cross_entropy(const Matrix& logits, int64_t target, const Matrix& gradient) {
-  return HWY_DYNAMIC_DISPATCH(cross_entropy)(logits, target, gradient);
-}
-void fold_scores(const ScoreTile& tile, float* largest, float* total, const Matrix& weighted_values) {
-  HWY_DYNAMIC_DISPATCH(fold_scores)(tile, largest, total, weighted_values);
+void fold_scores(const ScoreTile& tile, float* largest, float* total, const Matrix& weighted_values,
+                 const Panels& pairs) {
+  HWY_DYNAMIC_DISPATCH(fold_scores)(tile, largest, total, weighted_values, pairs);
 }
 void normalise_columns(const Matrix& weighted_values, const float* total) {
   HWY_DYNAMIC_DISPATCH(normalise_columns)(weighted_values, total);
@@ -160,6 +202,10 @@ void normalise_columns(const Matrix& weighted_values, const float* total) {
 void score_gradients(const ScoreTile& tile, const float* log_sum_exp, const float* expected,
                      float* gradients) {
   HWY_DYNAMIC_DISPATCH(score_gradients)(tile, log_sum_exp, expected, gradients);
+}
+void round_score_gradients(const ScoreTile& tile, const float* log_sum_exp, const float* expected,
+                           const float* gradients, const GradientFactors& rounded) {
+  HWY_DYNAMIC_DISPATCH(round_score_gradients)(tile, log_sum_exp, expected, gradients, rounded);
 }
 void dot_rows(const Matrix& a, const Matrix& b, float* dots) { HWY_DYNAMIC_DISPATCH(dot_rows)(a, b, dots); }
 

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "backends/cpu/matrix.hpp"
+
+// The softmax over a vocabulary. Logits are fp32, and a `gradient` may start at their address.
+
+namespace lockstep::cpu::vector {
+
+/// The loss of one row of logits, which it overwrites. `gradient` is left out if its data is null.
+double cross_entropy(const Matrix& logits, int64_t target, const Matrix& gradient);
+/// Of each row.
+void log_sum_exp(const Matrix& logits, const Matrix& results);
+/// gradient = share * e^(logits - shift), for one row.
+void scaled_exponentials(const Matrix& logits, float shift, float share, const Matrix& gradient);
+
+}  // namespace lockstep::cpu::vector
