@@ -1,57 +1,26 @@
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 
-#include "backends/cpu/trial.hpp"
-#include "backends/reference/reference.hpp"
-#include "base/random.hpp"
+#include "backends/cpu/givens.hpp"
 
 namespace lockstep::cpu::testing {
 namespace {
 
-using Maker = std::function<Example(DType)>;
-
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-
-Shape tokens_of(int64_t batch, int64_t seq) { return {{Dim::batch, batch}, {Dim::seq, seq}}; }
-
-Given rows_of(DType dtype, int64_t tokens, Dim dim, int64_t width, Fill fill = {}) {
-  return {{dtype, tokens_of(1, tokens).followed_by({{dim, width}})}, std::move(fill)};
-}
-
-Given integers(const Shape& tokens, const std::function<int64_t(int64_t)>& value) {
-  return {{DType::int32, tokens}, [=](int64_t row, int64_t) { return static_cast<double>(value(row)); }};
-}
-
-Fill constant(double value) {
-  return [=](int64_t, int64_t) { return value; };
-}
-
-Fill between(double low, double high, uint64_t seed = 0) {
-  return [=, random = RandomStream(seed, "between")](int64_t row, int64_t column) {
-    return low + (high - low) * random.uniform(static_cast<uint64_t>((row << 32) + column));
-  };
-}
-
-/// The same case with a NaN in one element of an input.
-Maker poisoned(const Maker& make, size_t input, int64_t bad_row, int64_t bad_column) {
-  return [=](DType dtype) {
-    Example example = make(dtype);
-    example.inputs[input].fill = [=, sound = between(-1, 1)](int64_t row, int64_t column) {
-      return row == bad_row && column == bad_column ? not_a_number : sound(row, column);
-    };
-    return example;
-  };
-}
-
-Maker embedding(bool backward) {
+Maker embedding(bool backward, Range held = {0, 23}) {
   return [=](DType dtype) -> Example {
     const Given tokens = integers(tokens_of(1, 301), [](int64_t t) { return t * t % 23; });
-    const Shape table{{Dim::vocab, 23}, {Dim::hidden, 67}};
-    if (!backward) return {ops::Embedding{}, {tokens, {{dtype, table}}}};
-    return {
-        ops::EmbeddingGrad{{}, 4}, {tokens, rows_of(dtype, 301, Dim::hidden, 67)}, {{{DType::fp32, table}}}};
+    const Shape table{{Dim::vocab, held.size()}, {Dim::hidden, 67}};
+    if (!backward) return {ops::Embedding{{}, 4, held.begin}, {tokens, {{dtype, table}}}};
+    return {ops::EmbeddingGrad{{}, 4, held.begin},
+            {tokens, rows_of(dtype, 301, Dim::hidden, 67)},
+            {{{DType::fp32, table}}}};
+  };
+}
+
+Maker dropout(float rate, int64_t tokens, int64_t hidden) {
+  return [=](DType dtype) -> Example {
+    return {ops::Dropout{{}, {rate, 11}},
+            {rows_of(dtype, tokens, Dim::hidden, hidden), noise_for(tokens_of(1, tokens))}};
   };
 }
 
@@ -126,53 +95,6 @@ Maker head(int64_t tokens, int64_t hidden, int64_t vocab, bool backward, double 
   };
 }
 
-struct AttentionSizes {
-  int64_t batch, seq, keys, kv_heads, group, key_width, value_width;
-};
-using Positions = std::function<int64_t(int64_t)>;
-
-Maker attention(const AttentionSizes& sizes, const Positions& query_position, const Positions& key_position) {
-  return [=](DType dtype) -> Example {
-    const Shape queries = tokens_of(sizes.batch, sizes.seq);
-    const Shape keys{{Dim::batch, sizes.batch},
-                     {sizes.keys == sizes.seq ? Dim::seq : Dim::position, sizes.keys}};
-    const auto heads = [&](int64_t width) {
-      return keys.followed_by({{Dim::kv_heads, sizes.kv_heads}, {Dim::head_dim, width}});
-    };
-    const Shape q{
-        {Dim::kv_heads, sizes.kv_heads}, {Dim::group, sizes.group}, {Dim::head_dim, sizes.key_width}};
-    return {ops::Attention{{}, 0.7F},
-            {{{dtype, queries.followed_by(q)}},
-             {{dtype, heads(sizes.key_width)}},
-             {{dtype, heads(sizes.value_width)}},
-             integers(queries, query_position),
-             integers(keys, key_position)}};
-  };
-}
-
-Maker causal(const AttentionSizes& sizes) {
-  const auto in_order = [=](int64_t t) { return t % sizes.seq; };
-  return attention(sizes, in_order, in_order);
-}
-
-/// The gradient needs the forward pass's true results.
-Maker gradient_of(const Maker& forward) {
-  return [=](DType dtype) {
-    Example example = forward(dtype);
-    const Trial trial(example, Trial::Layout::dense);
-    const auto memory =
-        std::make_shared<Memory>(trial.run(*reference::open_device(), reference::workspace_bytes));
-    for (size_t i = 0; i < 2; ++i) {
-      example.inputs.push_back({trial.signature().operands.outputs[i].type(),
-                                [memory, result = trial.view(*memory, Side::outputs, i)](
-                                    int64_t row, int64_t column) { return result.at(row, column); }});
-    }
-    example.inputs.push_back({example.inputs[5].type});
-    example.op = ops::AttentionGrad{{}, example.op.as<ops::Attention>()->scale};
-    return example;
-  };
-}
-
 Maker optimizer(const Op& op, double squared_norm) {
   return [=](DType dtype) {
     const Given flat{{DType::fp32, {{Dim::element, 40003}}}};
@@ -194,6 +116,12 @@ std::vector<Case> elementwise_cases() {
   return {
       {"embedding", embedding(false)},
       {"embedding_grad", embedding(true)},
+      {"embedding_of_a_part", embedding(false, {3, 13})},
+      {"embedding_grad_of_a_part", embedding(true, {3, 13})},
+      {"dropout", dropout(0.3F, 29, 1301)},
+      {"dropout_of_short_rows", dropout(0.5F, 7, 5)},
+      {"dropout_of_everything", dropout(1, 3, 37)},
+      {"dropout_of_nan", poisoned(dropout(0.9F, 3, 37), 0, 1, 36)},
       {"add",
        [](DType dtype) {
          const Given term = rows_of(dtype, 211, Dim::hidden, 77);
@@ -250,34 +178,15 @@ void add_linear_cases(std::vector<Case>& cases) {
                                {name + "_of_wide_output", linear(pass, 11, 34, {1000, 101}, true)},
                                {name + "_of_nan", poisoned(linear(pass, 9, 20, {21}, false), 0, 8, 19)}});
   }
+  for (const int64_t tokens : {1, 131}) {
+    cases.push_back({"linear_into_fp32_of_" + std::to_string(tokens), [=](DType dtype) {
+                       Example example = linear(Pass::forward, tokens, 67, {261}, false)(dtype);
+                       example.output_types = {DType::fp32};
+                       return example;
+                     }});
+  }
   cases.push_back({"linear_across_all_cell_edges", linear(Pass::forward, 131, 391, {261}, true)});
   cases.push_back({"linear_too_wide_to_pack_once", linear(Pass::weight_grad, 2, 8200, {129}, false)});
-}
-
-void add_attention_cases(std::vector<Case>& cases) {
-  const std::vector<Case> forward{
-      {"of_one_token", causal({1, 1, 1, 1, 1, 2, 2})},
-      {"of_whole_vectors", causal({2, 64, 64, 1, 1, 32, 32})},
-      {"grouped", causal({2, 37, 37, 2, 3, 10, 7})},
-      {"across_tiles", causal({1, 301, 301, 1, 1, 6, 9})},
-      {"of_one_long_head", causal({1, 129, 129, 1, 16, 4, 3})},
-      {"of_wide_heads", causal({1, 9, 9, 1, 1, 192, 128})},
-      // Queries of positions below 20 see no key.
-      {"unordered", attention(
-                        {1, 40, 270, 1, 2, 5, 5}, [](int64_t t) { return t * 37 % 101; },
-                        [](int64_t t) { return t < 100 ? 200 : 20 + t * 53 % 97; })},
-      {"that_sees_nothing", attention(
-                                {1, 3, 5, 1, 1, 4, 4}, [](int64_t) { return 0; }, [](int64_t) { return 1; })},
-      {"on_a_cache", attention(
-                         {2, 1, 300, 2, 4, 16, 16}, [](int64_t t) { return 280 - 200 * t; },
-                         [](int64_t t) { return t % 300; })},
-      {"of_nan", poisoned(causal({1, 20, 20, 1, 1, 4, 4}), 0, 19, 1)},
-  };
-  for (const auto& [name, make] : forward) {
-    cases.push_back({"attention_" + name, make});
-    cases.push_back({"attention_grad_" + name, gradient_of(make)});
-    std::ranges::copy(materialized_cases({name, make}), std::back_inserter(cases));
-  }
 }
 
 }  // namespace
@@ -286,7 +195,8 @@ std::vector<Case> all_cases() {
   std::vector<Case> cases = elementwise_cases();
   std::ranges::copy(bucket_cases(), std::back_inserter(cases));
   add_linear_cases(cases);
-  add_attention_cases(cases);
+  std::ranges::copy(attention_cases(), std::back_inserter(cases));
+  std::ranges::copy(split_cases(), std::back_inserter(cases));
   cases.insert(cases.end(), {{"head_loss", head(37, 19, 257, false)},
                              {"head_loss_of_large_logits", head(7, 19, 50, false, 100)},
                              {"head_loss_of_nan", poisoned(head(7, 19, 50, false), 1, 0, 100)},

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "backends/cpu/cpu.hpp"
+#include "backends/cpu/pair_multiplier.hpp"
 #include "backends/cpu/product_rate.hpp"
 #include "backends/cpu/products/onednn_matmul.hpp"
 #include "backends/cpu/targets.hpp"
@@ -48,6 +49,30 @@ class UnpackingMultiplier final : public Multiplier {
 
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   std::set<ProductShape> expected_;
+};
+
+/// Takes the format of our own bf16 kernel on any processor, in plain loops.
+class PlainPairMultiplier final : public Multiplier {
+ public:
+  PlainPairMultiplier() : Multiplier(PairMultiplier().format()) {}
+  void expect(const ProductShape& /*shape*/) override {}
+
+ private:
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const override {
+    const Matrix left = scratch.take_matrix(DType::fp32, a.rows, a.columns);
+    vector::copy(a, left);
+    const Matrix right = scratch.take_matrix(DType::fp32, b.depth, b.columns);
+    const int64_t width = format().panel_width;
+    const auto* halves = reinterpret_cast<const BFloat16*>(b.data);
+    for (int64_t i = 0; i < b.depth * b.columns; ++i) {
+      const int64_t row = i / b.columns;
+      const int64_t column = i % b.columns;
+      const int64_t word = column / width * b.panel_stride + row / 2 * b.row_stride + column % width;
+      reinterpret_cast<float*>(right.data)[i] = static_cast<float>(halves[2 * word + row % 2]);
+    }
+    dnnl::sgemm('N', 'N', c.rows, c.columns, b.depth, 1, left.at<float>(0), left.columns, right.at<float>(0),
+                right.columns, adds ? 1 : 0, c.at<float>(0), c.row_stride);
+  }
 };
 
 Multipliers unpacking_multipliers() {
@@ -100,6 +125,20 @@ TEST_P(CpuKernel, AgreesWithItsReferenceTwinOnEveryRoute) {
   }
 }
 
+TEST(CpuAttention, AgreesWithItsReferenceTwinInBothBf16FormatsOnEveryTarget) {
+  for (const Case& each : attention_cases()) {
+    if (!each.name.starts_with("attention")) continue;
+    const Comparison comparison(each.make(DType::bf16), Trial::Layout::awkward);
+    for_each_target([&] {
+      SCOPED_TRACE(fmt::format("{}, {}", each.name, vector::target_name()));
+      EXPECT_EQ(comparison.differences_on(*open_device(1, unpacking_multipliers()), true), "");
+      EXPECT_EQ(comparison.differences_on(*open_device(1, {nullptr, std::make_unique<PlainPairMultiplier>()}),
+                                          true),
+                "");
+    });
+  }
+}
+
 TEST_P(CpuKernel, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (const DType dtype : {DType::fp32, DType::bf16}) {
     const Trial trial(GetParam().make(dtype), Trial::Layout::awkward);
@@ -115,10 +154,12 @@ TEST_P(CpuKernel, GivesTheSameBitsOnAnyNumberOfThreads) {
 INSTANTIATE_TEST_SUITE_P(Cases, CpuKernel, ::testing::ValuesIn(all_cases()),
                          [](const auto& each) { return each.param.name; });
 
-TEST(CpuBackEnd, HasACaseForEveryOpButReshard) {
-  std::set<std::string_view> names;
-  for (const Case& each : all_cases()) names.insert(each.make(DType::fp32).op.name());
-  EXPECT_EQ(names.size(), std::variant_size_v<Op::Variant> - 1);
+TEST(CpuBackEnd, HasACaseForEveryKernel) {
+  std::set<std::string_view> missing = []<class... Kinds>(std::type_identity<std::variant<Kinds...>>) {
+    return std::set<std::string_view>{(Kinds::runner == Runner::kernel ? Kinds::name : ops::Add::name)...};
+  }(std::type_identity<Op::Variant>());
+  for (const Case& each : all_cases()) missing.erase(each.make(DType::fp32).op.name());
+  EXPECT_THAT(missing, ::testing::IsEmpty());
 }
 
 TEST(CpuBackEnd, RoundsToBf16ExactlyAsTheScalarTypeDoes) {

@@ -71,6 +71,7 @@ Trial::Trial(const Example& example, Layout layout) : signature_{example.op, {}}
   for (const Given& given : example.inputs) types.inputs.push_back(given.type);
   for (const Given& given : example.updates) types.updates.push_back(given.type);
   types.outputs = example.op.infer(types.inputs);
+  for (size_t i = 0; i < example.output_types.size(); ++i) types.outputs[i].dtype = example.output_types[i];
   Operands<TensorLayout>& operands = signature_.operands;
   operands = types.map(TensorLayout::dense);
   place(Side::inputs, operands.inputs, offsets_.inputs, layout);
@@ -78,6 +79,7 @@ Trial::Trial(const Example& example, Layout layout) : signature_{example.op, {}}
   place(Side::updates, operands.updates, offsets_.updates, layout);
   if (layout == Layout::awkward) {
     for (const auto [output, input] : example.op.storage().overwrites) {
+      if (operands.outputs[output].dtype != operands.inputs[input].dtype) continue;
       operands.outputs[output] = operands.inputs[input];
       offsets_.outputs[output] = offsets_.inputs[input];
     }

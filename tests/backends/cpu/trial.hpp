@@ -22,6 +22,7 @@ struct Example {
   Op op;
   std::vector<Given> inputs;
   std::vector<Given> updates{};
+  std::vector<DType> output_types{};  ///< Of the first outputs, in place of those that the op infers.
 };
 
 struct Case {
@@ -33,7 +34,10 @@ inline std::ostream& operator<<(std::ostream& out, const Case& each) { return ou
 
 std::vector<Case> all_cases();
 std::vector<Case> bucket_cases();
-/// The four ops of materialized attention, on the operands of a case of ops::Attention.
+std::vector<Case> attention_cases();
+/// The ops that join what several ranks have computed.
+std::vector<Case> split_cases();
+/// The ops of materialized attention, on the operands of a case of ops::Attention.
 std::vector<Case> materialized_cases(const Case& attention);
 
 using Memory = std::vector<std::byte>;
@@ -43,7 +47,8 @@ class Trial {
  public:
   enum class Layout : uint8_t {
     dense,
-    awkward,  ///< Rows have gaps, only elements are aligned, and outputs take inputs' places where they may.
+    awkward,  ///< Rows have gaps, only elements are aligned, and outputs overwrite inputs of their type if
+              ///< they may.
   };
   Trial(const Example& example, Layout layout);
 
