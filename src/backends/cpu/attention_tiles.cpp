@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/cpu/attention_mask.hpp"
-#include "backends/cpu/pair_multiplier.hpp"
 #include "backends/cpu/vector/copy.hpp"
 
 namespace lockstep::cpu {
@@ -24,7 +23,7 @@ AttentionShape::AttentionShape(const Signature& signature) {
 // each call, and is compiled for each shape, so its tiles are larger and come in few sizes.
 AttentionTiling::AttentionTiling(const Signature& signature, const TileFormat& format)
     : AttentionShape(signature),
-      in_pairs(format.dtype == DType::bf16 && !format.rigid),
+      in_pairs(format.takes_pairs()),
       panel_width(format.panel_width),
       block_heads(group),
       tile_keys(format.rigid ? 256 : 96),
@@ -52,9 +51,8 @@ Matrix AttentionTiling::keys_of(const Matrix& tensor, int64_t head) const {
 }
 
 Multiplier& flash_multiplier(DType dtype, Resources& resources) {
-  Multiplier& usual = resources.multipliers.for_attention(dtype);
-  static PairMultiplier pairs;  // It has no state.
-  return usual.format().dtype == DType::bf16 && PairMultiplier::suits_this_machine() ? pairs : usual;
+  Multipliers& all = resources.multipliers;
+  return dtype == DType::bf16 && all.own_bf16 ? *all.own_bf16 : all.for_attention(dtype);
 }
 
 TileSpans::TileSpans(const AttentionTiling& tiling, const Launch& launch)

@@ -21,8 +21,6 @@ class CpuKernels final : public KernelLibrary {
         return reference::prepare(signature);  // One integer for each token.
       } else if constexpr (requires { cpu::prepare(op, signature, resources_); }) {
         return cpu::prepare(op, signature, resources_);
-      } else if constexpr (!requires(const Launch& launch) { run(op, launch); }) {
-        return reference::prepare(signature);
       } else {
         return make_kernel(signature, resources_.team, [op](const Launch& launch) { run(op, launch); });
       }

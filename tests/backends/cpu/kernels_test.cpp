@@ -9,7 +9,6 @@
 #include <set>
 
 #include "backends/cpu/cpu.hpp"
-#include "backends/cpu/pair_multiplier.hpp"
 #include "backends/cpu/product_rate.hpp"
 #include "backends/cpu/products/onednn_matmul.hpp"
 #include "backends/cpu/targets.hpp"
@@ -54,7 +53,7 @@ class UnpackingMultiplier final : public Multiplier {
 /// Takes the format of our own bf16 kernel on any processor, in plain loops.
 class PlainPairMultiplier final : public Multiplier {
  public:
-  PlainPairMultiplier() : Multiplier(PairMultiplier().format()) {}
+  PlainPairMultiplier() : Multiplier(Bf16Multiplier().format()) {}
   void expect(const ProductShape& /*shape*/) override {}
 
  private:

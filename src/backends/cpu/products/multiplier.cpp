@@ -78,7 +78,7 @@ Panels Multiplier::right(const Matrix& b, Scratch& scratch, int64_t zeros) const
 }
 
 Panels Multiplier::right_from_cache(const Matrix& b, Scratch& scratch) const {
-  if (format_.rigid || b.dtype != DType::fp32 || !b.is_dense() ||
+  if (format_.rigid || format_.dtype != DType::fp32 || b.dtype != DType::fp32 || !b.is_dense() ||
       b.columns % (format_.panel_width / 2) != 0) {
     return right(b, scratch);
   }
