@@ -15,7 +15,7 @@ std::string_view name_of(Dim dim) {
     case Dim::position: return "position";
     case Dim::hidden: return "hidden";
     case Dim::kv_heads: return "kv_heads";
-    case Dim::group: return "group";
+    case Dim::q_per_kv: return "q_per_kv";
     case Dim::head_dim: return "head_dim";
     case Dim::ffn: return "ffn";
     case Dim::vocab: return "vocab";

@@ -19,7 +19,7 @@ enum class Dim : uint8_t {
   position,  ///< Rows of a table with one per position: the rotary table, the key-value cache.
   hidden,
   kv_heads,
-  group,  ///< The query heads that share one key-value head: query heads are kv_heads x group.
+  q_per_kv,  ///< The query heads that share one key-value head: query heads are kv_heads x q_per_kv.
   head_dim,
   ffn,
   vocab,

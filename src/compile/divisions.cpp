@@ -26,9 +26,9 @@ std::vector<Division> tensor_factors(const SubAxis& tp, const Graph& graph) {
   };
   const int64_t copies = std::max<int64_t>(1, tp.size / smallest_extent(graph, Dim::kv_heads));
   if (copies == 1) return {division(tp, Dim::kv_heads)};
-  if (copies == tp.size) return {division(tp, Dim::group)};
+  if (copies == tp.size) return {division(tp, Dim::q_per_kv)};
   return {division(tp.outer("key-value heads", copies), Dim::kv_heads),
-          division(tp.inner("key-value copies", copies), Dim::group)};
+          division(tp.inner("key-value copies", copies), Dim::q_per_kv)};
 }
 
 }  // namespace

@@ -141,7 +141,7 @@ ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t terms_per_
   };
   std::map<ValueId, TensorType> term_types;
   for (ValueId id = 0; Value & value : graph.values) {
-    if (value.role == Role::gradient || (exact && value.role == Role::total && value.type.dtype == DType::fp64)) {
+    if (value.role == Role::gradient || (exact && value.is_loss())) {
       term_types[id] = value.type;
       value.type.dtype = dtype;
     }

@@ -48,7 +48,7 @@ Graph differentiate(const Graph& forward) {
   Backward backward;
   Graph& graph = backward.graph_;
   graph = {forward.values, {}, forward.sections};
-  const auto is_loss = [&](ValueId id) { return graph.values[id].role == Role::total; };
+  const auto is_loss = [&](ValueId id) { return graph.values[id].is_loss(); };
   const auto has_gradient = [&](ValueId id) { return backward.gradients_.contains(id); };
 
   std::vector<Node> kept;

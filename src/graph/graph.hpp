@@ -13,7 +13,7 @@ enum class Role : uint8_t {
   input,       ///< Written by the host for each micro-batch.
   parameter,   ///< Learned.
   gradient,  ///< A parameter's gradient, summed over its uses and the step's micro-batches. It has its name.
-  total,     ///< Summed over the step's micro-batches and ranks, for the host to read: the loss.
+  total,     ///< Summed over the step's micro-batches and ranks, for the host to read: the loss, a load.
   state,     ///< Lives as long as the run, and starts as zeros: a table, a cache.
   result,    ///< The output of a node, for the host to read: logits.
 };
@@ -42,6 +42,9 @@ struct Value {
   Learning learning{};
   /// Set for an activation that has no memory of its own, and is some rows of another value.
   std::optional<RowsOf> window{};
+
+/// The other totals are counts.
+bool is_loss() const { return role == Role::total && type.dtype == DType::fp64; }
 };
 
 enum class Phase : uint8_t {

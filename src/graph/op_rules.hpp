@@ -49,7 +49,9 @@ struct Share {
 
   int64_t first(Dim dim) const { return parts.at(dim).held.front().begin; }
   /// A rank's query heads are neighbours: whole groups, or some of one.
-  int64_t first_head() const { return first(Dim::kv_heads) * parts.at(Dim::group).whole + first(Dim::group); }
+  int64_t first_head() const {
+    return first(Dim::kv_heads) * parts.at(Dim::q_per_kv).whole + first(Dim::q_per_kv);
+  }
 };
 
 /// What carries an op out.

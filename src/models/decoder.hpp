@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// What a model's graph is for, and the size of one micro-batch over all ranks.
+/// What a model's graph is for, and the size of one whole micro-batch.
 struct Workload {
   enum class Goal : uint8_t {
     loss,        ///< Inputs tokens, positions and targets; the total `loss`.

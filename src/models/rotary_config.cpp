@@ -91,7 +91,7 @@ void write_rotary(const RotaryConfig& rotary, Json& config) {
   config["rope_parameters"] = parameters;
   config["rope_scaling"] = scaling_json(rotary);
   config["rope_theta"] = rotary.theta;
-  // It has been moved inside, where both versions look, and out here it would outrank later overrides.
+  // It has been moved inside, where both versions look, and out here it would win over later overrides.
   config.erase("original_max_position_embeddings");
 }
 

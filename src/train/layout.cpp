@@ -57,9 +57,9 @@ std::optional<Shape> shape_with(const Graph& graph, Dim dim) {
 }
 
 void check_heads(int64_t tp, const Graph& graph) {
-  const Shape queries = shape_with(graph, Dim::group).value();
+  const Shape queries = shape_with(graph, Dim::q_per_kv).value();
   const int64_t kv_heads = queries[Dim::kv_heads];
-  const int64_t heads = kv_heads * queries[Dim::group];
+  const int64_t heads = kv_heads * queries[Dim::q_per_kv];
   const auto works = [&](int64_t ranks) {
     return heads % ranks == 0 && (kv_heads % ranks == 0 || ranks % kv_heads == 0);
   };

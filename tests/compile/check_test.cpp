@@ -93,6 +93,38 @@ TEST(Check, RejectsRanksThatEnterTwoGroupsInOppositeOrders) {
   EXPECT_NO_THROW(check({&shards_only, &shards_only, &none, &none})());
 }
 
+Ranks ranks_in(const testing::Layout& layout) {
+  return Ranks(
+      testing::job_for(testing::graph_of(Mixtral{testing::small_llama(2), 4, 2}), layout, DType::fp32, 4, 8));
+}
+
+TEST(Check, RejectsTwoStagesThatBothSendFirst) {
+  const Program program = ranks_in({.pipeline = {ScheduleKind::gpipe, 2}}).programs[0];
+  const std::string forward = "axis 0 exchange, in F\t";
+  const std::string backward = "axis 0 exchange, in B\t";
+  const Itinerary first{forward + "to 1 x", backward + "from 1 x"};
+  const Itinerary receives_first{forward + "from -1 x", backward + "to -1 x"};
+  const Itinerary sends_first{receives_first[1], receives_first[0]};
+  EXPECT_NO_THROW(check_collective_order(program, std::array{&first, &receives_first}));
+  EXPECT_THAT([&] { check_collective_order(program, std::array{&first, &sends_first}); },
+              is_rejected_with("deadlock", "rank 0 waits for rank 1"));
+}
+
+TEST(Check, RejectsAStageThatReceivesOneMicroBatchAsAnother) {
+  Ranks ranks = ranks_in({.pipeline = {ScheduleKind::gpipe, 2}});
+  EXPECT_NO_THROW(ranks());
+  ranks.call(1, "hand over F layers.0").micro_batch = 1;
+  EXPECT_THAT(ranks, is_rejected_with("micro-batch 0", "micro-batch 1", "hand over F layers.0"));
+}
+
+TEST(Check, RejectsARaceThatOnlyAFurtherRoundOfExpertsWouldMeet) {
+  Ranks ranks = ranks_in({.dp = 2, .ep = 2});
+  EXPECT_NO_THROW(ranks());
+  const Loop& loop = ranks.programs[0].routine("train").loops.at(0);
+  ranks.calls(0)[static_cast<size_t>(loop.calls.end - 1)].waits.clear();
+  EXPECT_THAT(ranks, is_rejected_with("race", "all_to_all", "next_round"));
+}
+
 TEST(Check, RejectsADroppedWaitAndShowsBothInstructions) {
   Ranks ranks = ranks_under({3});
   ranks.call(1, "F layers.1").waits.clear();

@@ -101,6 +101,54 @@ TEST(Recomputation, KeepsLessInEachModeAndUnderFullOnlyEachSegmentsInput) {
   EXPECT_EQ(kept_per_layer({Recompute::Mode::full, 4}, false), hidden / 4);
 }
 
+// The formulas are those of arXiv 2205.05198, for a layer with dropout masks. A gated layer of 8/3 h has as
+// many activations as its plain one of 4 h.
+TEST(Activations, FallWithTensorSequenceAndContextParallelismAsTheTextbookSays) {
+  constexpr int64_t s = 2048;
+  constexpr int64_t h = 3072;
+  constexpr int64_t a = 24;
+  const auto kept_per_layer = [](const testing::Layout& layout) {
+    const auto activations = [&](int64_t layers) {
+      const Llama model{.layers = layers,
+                        .hidden = h,
+                        .ffn = 8 * h / 3,
+                        .heads = a,
+                        .kv_heads = a,
+                        .head_dim = h / a,
+                        .vocab = 32000,
+                        .rotary_frequencies = std::vector<double>(64, 1)};
+      return peak_bytes(testing::job_for(testing::graph_of(model), layout, DType::bf16, 1, s),
+                        Content::activations);
+    };
+    return static_cast<double>(activations(16) - activations(8)) / 8 / (s * h);
+  };
+  // Ours has no masks to keep, 2 bytes for each score and not 5, and a little for each token and head.
+  constexpr double scores = 2.0 * a * s / h;
+  for (const int64_t degree : {1, 2, 4, 8}) {
+    const auto t = static_cast<double>(degree);
+    EXPECT_NEAR(kept_per_layer({.tp = degree}), 8 + 24 / t, 0.04);
+    EXPECT_NEAR(kept_per_layer({.tp = degree, .materialized = true}), 8 + (24 + scores) / t, 0.04);
+    EXPECT_NEAR(kept_per_layer({.tp = degree, .sp = true}), 32 / t, 0.04);
+    EXPECT_NEAR(kept_per_layer({.tp = degree, .sp = true, .materialized = true}), (32 + scores) / t, 0.04);
+    EXPECT_NEAR(kept_per_layer({.cp = degree}), 32 / t, 0.04);
+    EXPECT_NEAR(kept_per_layer({.tp = 2, .sp = true, .cp = degree}), 16 / t, 0.04);
+    EXPECT_EQ(kept_per_layer({.tp = degree, .sp = true, .recompute = {Recompute::Mode::full}}), 2 / t);
+  }
+}
+
+TEST(Activations, OfAPipelinesFirstRankAreThoseOfTheMicroBatchesThatItsScheduleHasInFlight) {
+  const auto activations = [](ScheduleKind kind, int64_t micro_batches) {
+    return static_cast<double>(
+        peak_bytes(testing::job_for(testing::graph_of(llama_7b()), {.pipeline = {kind, 4}}, DType::bf16,
+                                    micro_batches, 512),
+                   Content::activations));
+  };
+  const double one = activations(ScheduleKind::gpipe, 1);
+  EXPECT_NEAR(activations(ScheduleKind::gpipe, 16) / one, 16, 1.6);
+  EXPECT_NEAR(activations(ScheduleKind::one_f_one_b, 16) / one, 4, 0.4);
+  EXPECT_EQ(activations(ScheduleKind::one_f_one_b, 32), activations(ScheduleKind::one_f_one_b, 16));
+}
+
 TEST(Recomputation, WhenSelectiveRepeatsNoProductWithAWeight) {
   Job job = testing::llama_job(testing::small_llama(), DType::fp32, 1, 1);
   job.recompute = {Recompute::Mode::selective};

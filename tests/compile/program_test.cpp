@@ -118,12 +118,13 @@ TEST(Compile, ReducesEachBucketOnceAndWhileEarlierLayersStillRun) {
   }
   EXPECT_THAT(order, ::testing::ElementsAre("W head", "reduce head", "W layers.1", "reduce layers.1",
                                             "W layers.0", "reduce layers.0", "W embedding",
-                                            "reduce embedding+head", "reduce loss"));
+                                            "reduce embedding+head", "reduce loss", "reduce norm"));
 }
 
 TEST(Streams, KeepABufferUntilTheStreamThatUsesItHasBeenAwaited) {
   Program program{Mesh()};
-  program.blocks = {{Stream::compute, {}, {true}}, {Stream::communication, {}, {true}}};
+  const SlotUse writing{{0, 256}, true};
+  program.blocks = {{Stream::compute, {}, {writing}}, {Stream::communication, {}, {writing}}};
   program.buffers.assign(4, {"", Content::activations, 256});
   Routine& routine = program.routines["r"];
   // Buffer 0 is written, sent while 1 is at work, and awaited by way of 2, which the same stream fills later.

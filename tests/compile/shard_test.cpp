@@ -47,9 +47,11 @@ TEST(Distribution, MapsHeldElementsToRunsOfTheWholeTensor) {
 }
 
 struct Sharded : ShardedGraph {
-  Sharded(const Llama& model, const Mesh& mesh, const std::vector<Division>& divisions, int64_t rank = 0)
-      : ShardedGraph(shard(differentiate(build_graph(model, {Workload::Goal::loss, DType::fp32, 4, 6, 6})),
-                           mesh, divisions, rank)) {}
+  Sharded(const Llama& model, const Mesh& mesh, int64_t rank = 0, const Splitting& splitting = {})
+      : Sharded(differentiate(build_graph(model, {Workload::Goal::loss, DType::fp32, 4, 6, 6})), mesh, rank,
+                splitting) {}
+  Sharded(const Graph& whole, const Mesh& mesh, int64_t rank, const Splitting& splitting)
+      : ShardedGraph(shard(whole, Divisions(mesh, splitting, whole), rank)) {}
 
   const Distribution& of(std::string_view name, Role role) const {
     const auto matches = [&](const Value& value) { return value.name == name && value.role == role; };
@@ -70,24 +72,20 @@ struct Sharded : ShardedGraph {
 
 TEST(Shard, DerivesThatDataParallelismOwesEveryGradientAndTheLossASum) {
   const Mesh mesh({{Axis::dp, 2}});
-  const Sharded sharded(testing::small_llama(2, true, true), mesh,
-                        {{mesh.along("dp", {Axis::dp}), {Dim::batch}}}, 1);
+  const Sharded sharded(testing::small_llama(2, true, true), mesh, 1);
   EXPECT_EQ(sharded.of("tokens", Role::input).held[0], (Indices{{2, 4}}));
   for (ValueId id = 0; const Value& value : sharded.graph.values) {
     Placement expected =
         value.type.shape.has(Dim::batch) ? Placement::split(Dim::batch) : Placement::partial();
-    if (value.role == Role::parameter || value.role == Role::state) expected = Placement::replicated();
+    if (value.role == Role::parameter || value.name.ends_with("table")) expected = Placement::replicated();
     EXPECT_THAT(sharded.distributions[id++].placements, ElementsAre(expected)) << value.name;
   }
   for (const Node& node : sharded.graph.nodes) EXPECT_NE(node.op.name(), "reshard");
 }
 
-// No run uses these divisions yet. They show that the ops' rules alone lead to the textbook's collectives.
-
 TEST(Shard, DerivesTwoAllReducesALayerInEachDirectionFromSplitWeights) {
   const Mesh mesh({{Axis::tp, 2}});
-  const Sharded sharded(testing::small_llama(), mesh,
-                        {{mesh.along("tp", {Axis::tp}), {Dim::kv_heads, Dim::ffn}}});
+  const Sharded sharded(testing::small_llama(), mesh);
   const std::map<std::string_view, int> two_all_reduces{{"all_reduce", 2}};
   EXPECT_EQ(sharded.collectives(1, Phase::forward), two_all_reduces);
   EXPECT_EQ(sharded.collectives(1, Phase::backward), two_all_reduces);
@@ -101,11 +99,7 @@ TEST(Shard, DerivesTwoAllReducesALayerInEachDirectionFromSplitWeights) {
 
 TEST(Shard, DerivesTheSumThatCopiedKeyValueHeadsNeedAndCountsARowBiasOnce) {
   const Mesh mesh({{Axis::tp, 6}});
-  const SubAxis tp = mesh.along("tp", {Axis::tp});
-  const Sharded sharded(
-      testing::small_llama(1, false, true), mesh,
-      {{tp.outer("shards", 3), {Dim::kv_heads, Dim::ffn}}, {tp.inner("copies", 3), {Dim::group, Dim::ffn}}},
-      5);
+  const Sharded sharded(testing::small_llama(1, false, true), mesh, 5);
   const Placement heads = Placement::split(Dim::kv_heads);
   EXPECT_THAT(sharded.of("layers.0.key.weight", Role::parameter).placements,
               ElementsAre(heads, Placement::replicated()));
@@ -114,11 +108,29 @@ TEST(Shard, DerivesTheSumThatCopiedKeyValueHeadsNeedAndCountsARowBiasOnce) {
   EXPECT_THAT(sharded.of("layers.0.value.bias", Role::gradient).placements,
               ElementsAre(heads, Placement::partial()));
   EXPECT_THAT(sharded.of("layers.0.query.weight", Role::gradient).placements,
-              ElementsAre(heads, Placement::split(Dim::group)));
+              ElementsAre(heads, Placement::split(Dim::q_per_kv)));
   EXPECT_EQ(sharded.of("layers.0.up.weight", Role::parameter).held[0], (Indices{{12, 14}}))
       << "the last third of 7 to 14";
-  EXPECT_EQ(sharded.collectives(1, Phase::forward).at("local"), 4)
-      << "two biases become partial, on two axes";
+  EXPECT_EQ(sharded.collectives(1, Phase::forward), (std::map<std::string_view, int>{{"all_reduce", 2}}))
+      << "each over both factors";
+  const auto drops_a_bias = [](const Node& node) { return node.op == ops::Sum{{}, 0}; };
+  EXPECT_EQ(std::ranges::count_if(sharded.graph.nodes, drops_a_bias), 2) << "only the first rank adds them";
+}
+
+TEST(Shard, DerivesTheSumThatANormsWeightNeedsUnderSequenceParallelism) {
+  const Sharded sharded(testing::small_llama(), Mesh({{Axis::tp, 2}}), 0, {true});
+  using Counts = std::map<std::string_view, int>;
+  for (const Phase phase : {Phase::forward, Phase::backward})
+    EXPECT_EQ(sharded.collectives(1, phase), (Counts{{"all_gather", 2}, {"reduce_scatter", 2}}));
+  EXPECT_EQ(sharded.collectives(1, Phase::weights), (Counts{{"all_gather", 2}}));
+  EXPECT_THAT(sharded.of("head.norm.weight", Role::gradient).placements, ElementsAre(Placement::partial()));
+}
+
+TEST(Shard, LeavesWholeAWidthThatIsSmallerThanTheAxis) {
+  Llama model = testing::small_llama();
+  model.vocab = 5;
+  const Sharded sharded(model, Mesh({{Axis::tp, 6}}), 5);
+  EXPECT_EQ(sharded.of("head.logits.weight", Role::parameter).held_elements(), 5 * model.hidden);
 }
 
 }  // namespace

@@ -7,23 +7,36 @@
 
 #include "backends/reference/reference.hpp"
 #include "base/random.hpp"
+#include "compile/expand/expand.hpp"
 #include "compile/rewrite.hpp"
+#include "compile/shard.hpp"
 #include "graph/differentiate.hpp"
 #include "support/small_llama.hpp"
 
 namespace lockstep {
 namespace {
 
-/// Runs a graph node by node on the reference kernels, each value in memory of its own. No pass of the
-/// compiler takes part, so a wrong gradient here is the op's.
+Graph with_experts_spelt_out(const Graph& graph) {
+  const Divisions none(Mesh(), {}, graph);
+  ShardedGraph sharded = shard(graph, none, 0);
+  Rewriter rewriter(sharded, none, 0);
+  expand_experts(rewriter);
+  return sharded.graph;
+}
+
+/// Runs a graph node by node on the reference kernels, each value in memory of its own. The compiler only
+/// spells out the op that has no kernel, so a wrong gradient here is the op's.
 class Interpreter {
  public:
-  explicit Interpreter(Graph graph) : graph_(std::move(graph)) {
+  explicit Interpreter(const Graph& graph) : graph_(with_experts_spelt_out(graph)) {
     for (const Value& value : graph_.values) {
       memory_.emplace_back(static_cast<size_t>(value.type.bytes()) / sizeof(double) + 1);
       const RandomStream random(1, value.name);
       if (value.role == Role::parameter) random.fill_normal(0, 0.6F, as<float>(memory_.size() - 1));
-      if (value.role != Role::input) continue;
+      if (value.name == port::noise)
+        std::ranges::generate(as<uint64_t>(memory_.size() - 1),
+                              [&, i = 0]() mutable { return random.bits(i++); });
+      if (value.role != Role::input || value.type.dtype != DType::int32) continue;
       for (int64_t i = 0; int32_t& id : as<int32_t>(memory_.size() - 1)) {
         // Some tokens repeat, and every fourth target is masked.
         const bool masked = value.name == port::targets && i % 4 == 3;
@@ -70,7 +83,7 @@ class Interpreter {
 };
 
 constexpr Extent hidden{Dim::hidden, 5};
-const Workload odd_workload{Workload::Goal::loss, DType::fp32, 2, 5, 5};
+const Workload odd_workload{Workload::Goal::loss, DType::fp32, 2, 5, 5, true};
 
 /// Some ops between an embedding and a head, which turn their inputs' gradients into parameters'.
 Graph around(const std::function<ValueId(Decoder&, ValueId)>& middle, bool tied = false) {
@@ -84,15 +97,18 @@ Graph around(const std::function<ValueId(Decoder&, ValueId)>& middle, bool tied 
 
 ValueId back_to_hidden(Decoder& net, ValueId x) { return net.linear(x, {"back", {hidden}}, false); }
 
-ValueId grouped_attention(Decoder& net, ValueId x) {
+ValueId attention_of(Decoder& net, ValueId x, const Decoder::Attending& how) {
   const Extent kv_heads{Dim::kv_heads, 2};
   const auto qkv = net.linears(x,
-                               {{"q", {kv_heads, {Dim::group, 3}, {Dim::head_dim, 3}}},
+                               {{"q", {kv_heads, {Dim::q_per_kv, 3}, {Dim::head_dim, 3}}},
                                 {"k", {kv_heads, {Dim::head_dim, 3}}},
                                 {"v", {kv_heads, {Dim::head_dim, 5}}}},
                                false);
-  return back_to_hidden(net, net.attention(qkv[0], qkv[1], qkv[2], 0.7F));
+  return back_to_hidden(net, net.attention(qkv[0], qkv[1], qkv[2], how));
 }
+
+ValueId grouped_attention(Decoder& net, ValueId x) { return attention_of(net, x, {0.7F}); }
+ValueId dropping_attention(Decoder& net, ValueId x) { return attention_of(net, x, {0.7F, 3, 0.4F}); }
 
 const std::map<std::string, Graph>& gradient_cases() {
   static const std::map<std::string, Graph> cases{
@@ -116,6 +132,10 @@ const std::map<std::string, Graph>& gradient_cases() {
        })},
       {"attention", around(grouped_attention)},
       {"materialized_attention", materialize_attention(around(grouped_attention))},
+      {"attention_with_window_and_dropout", around(dropping_attention)},
+      {"materialized_attention_with_window_and_dropout", materialize_attention(around(dropping_attention))},
+      {"dropout", around([](Decoder& net, ValueId x) { return net.dropout(x, 0.4F); })},
+      {"experts", around([](Decoder& net, ValueId x) { return net.mixture_of_experts(x, {4, 2, 3}); })},
       {"gated_activation", around([](Decoder& net, ValueId x) {
          const auto gate_up = net.linears(x, {{"gate", {{Dim::ffn, 7}}}, {"up", {{Dim::ffn, 7}}}}, true);
          return back_to_hidden(net, net.gated_activation(gate_up[0], gate_up[1]));
@@ -171,6 +191,25 @@ TEST(GradientCases, CoverEveryOpThatHasAGradient) {
     for (const Node& node : graph.nodes) covered.insert(node.op.name());
   }
   EXPECT_THAT(covered, ::testing::IsSupersetOf(differentiable_ops(static_cast<Op::Variant*>(nullptr))));
+}
+
+TEST(Dropout, DropsItsShareScalesTheRestAndDiffersBetweenSites) {
+  const ops::DropoutRule rule{0.25F};
+  const ops::DropoutRule other{0.25F, 1};
+  constexpr int draws = 40'000;
+  double sum = 0;
+  double dropped = 0;
+  double dropped_by_both = 0;
+  for (int i = 0; i < draws; ++i) {
+    const float factor = rule.factor(i / 100, i / 50 % 2, i % 50);
+    sum += factor;
+    dropped += factor == 0 ? 1 : 0;
+    dropped_by_both += factor + other.factor(i / 100, i / 50 % 2, i % 50) == 0 ? 1 : 0;
+  }
+  EXPECT_NEAR(sum / draws, 1, 0.01);
+  EXPECT_NEAR(dropped / draws, 0.25, 0.01);
+  EXPECT_NEAR(dropped_by_both / draws, 0.25 * 0.25, 0.005);
+  EXPECT_EQ(ops::DropoutRule{1}.factor(1, 2, 3), 0);
 }
 
 TEST(Differentiate, GivesThePaddingRowNoGradientFromTheLookup) {

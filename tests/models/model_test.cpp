@@ -125,6 +125,19 @@ TEST(ReadModel, RotaryOverridesWinOverEitherSpelling) {
   }
 }
 
+TEST(ReadModel, GivesMixtralItsOwnDefaults) {
+  const Model model = read_model(R"({"model_type": "mixtral"})", "a");
+  int64_t parameters = 0;
+  for (const HubTensor& tensor : model.hub_tensors) parameters += tensor.elements();
+  EXPECT_EQ(parameters, 46'702'792'704) << "Mixtral 8x7B";
+  using Field = std::pair<std::string, std::string>;
+  EXPECT_THAT(model.identity,
+              ::testing::IsSupersetOf({Field{"rope_theta", "1000000"}, Field{"rms_norm_eps", "1e-05"},
+                                       Field{"sliding_window", "null"}}));
+  EXPECT_THAT(read_model(R"({"model_type": "mixtral", "num_key_value_heads": null})", "a").identity,
+              ::testing::Contains(Field{"num_key_value_heads", "32"}));
+}
+
 TEST(ReadModel, RefusesAnUnknownOverrideWithTheNearestField) {
   EXPECT_THAT([] { model_with("", R"("rope_thta": 5)"); }, is_refused_with("rope_thta", "rope_theta"));
   EXPECT_THAT([] { model_with(R"("note": 1)", R"("nite": 5)"); }, is_refused_with("nite", "note"));
@@ -137,7 +150,11 @@ TEST(ReadModel, RefusesWhatItCannotComputeNamingTheField) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {R"("model_type": "mamba")", "mamba"},
       {R"("hidden_act": "gelu")", "hidden_act"},
-      {R"("attention_dropout": 0.1)", "attention_dropout"},
+      {R"("attention_dropout": 1.5)", "attention_dropout"},
+      {R"("model_type": "mixtral", "num_key_value_heads": 2, "router_jitter_noise": 0.1)",
+       "router_jitter_noise"},
+      {R"("model_type": "mixtral", "num_key_value_heads": 2, "num_local_experts": 1)", "choose 2 experts"},
+      {R"("model_type": "mixtral", "num_key_value_heads": 2, "sliding_window": 0)", "sliding_window"},
       {R"("quantization_config": {"bits": 4})", "quantization_config"},
       {R"("auto_map": {"AutoModel": "a.B"})", "auto_map"},
       {R"("is_causal": false)", "is_causal"},

@@ -62,9 +62,10 @@ TEST(Executor, GivesTheSameUpdateWithEveryMicroBatchInFlightAndWPostponed) {
   }
   int64_t plain_bytes = 0;
   int64_t postponed_bytes = 0;
-  EXPECT_THAT(weights_after(postponed, &postponed_bytes),
-              ::testing::Pointwise(::testing::FloatNear(1e-6F),
-                                   weights_after(accumulation_schedule(4, micro_batches), &plain_bytes)));
+  EXPECT_THAT(
+      weights_after(postponed, &postponed_bytes),
+      ::testing::Pointwise(::testing::FloatNear(1e-6F),
+                           weights_after(training_schedule({}, {{0, 4}}, micro_batches), &plain_bytes)));
   EXPECT_GT(postponed_bytes, plain_bytes);
 }
 

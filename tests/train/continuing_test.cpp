@@ -75,7 +75,7 @@ TEST(Continuing, OutlivesItsSourceButRefusesOtherWeights) {
   RecordingLog log;
   for (const std::string name : {"1", "2"}) {
     shop.train(name, {"train.steps=" + name});
-    export_model(open_model(shop.folder / name, "", log), shop.folder / ("model-" + name), DType::fp32);
+    export_model(open_model(shop.folder / name, "", log), shop.folder / ("model-" + name), DType::fp32, log);
   }
   shop.train("run", {shop.set_path("model.source", "model-1"), "train.stop_at=1"});
   EXPECT_THAT([&] { shop.train("run", {shop.set_path("model.source", "model-2")}); },

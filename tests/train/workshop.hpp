@@ -39,6 +39,14 @@ class Workshop {
       optimizer = { lr = 0.01, eps = 1e-5, warmup_steps = 2 })");
   }
 
+  /// Makes the model a Mixtral, with 4 experts of which a token takes 2.
+  void use_experts() const {
+    Json config = read_json_object(folder / "config.json");
+    config.erase("attention_bias");
+    config.update({{"model_type", "mixtral"}, {"num_local_experts", 4}});
+    folder.write("config.json", config.dump());
+  }
+
   std::string set_path(std::string_view key, const Path& name) const {
     return fmt::format("{}={}", key, (folder / name).string());
   }
@@ -58,11 +66,12 @@ class Workshop {
   std::string log() const { return read_file(folder / "log", 1 << 20); }
 
   /// One field of every line of a run's metrics that has it.
-  std::vector<double> metric(const std::string& run, const std::string& field) const {
-    std::vector<double> values;
+  template <class T = double>
+  std::vector<T> metric(const std::string& run, const std::string& field) const {
+    std::vector<T> values;
     std::ifstream lines(folder / run / "metrics.jsonl");
     for (std::string line; std::getline(lines, line);) {
-      if (const Json json = Json::parse(line); json.contains(field)) values.push_back(json[field]);
+      if (const Json json = Json::parse(line); json.contains(field)) values.push_back(json[field].get<T>());
     }
     return values;
   }
@@ -73,10 +82,9 @@ class Workshop {
     const ModelSource source = open_model(folder / run, "", ignored);
     std::vector<float> all;
     for (const HubTensor& tensor : source.model.hub_tensors) {
-      const auto size =
-          static_cast<size_t>(tensor.shape[0] * (tensor.shape.size() > 1 ? tensor.shape[1] : 1));
+      const auto size = static_cast<size_t>(tensor.elements());
       all.resize(all.size() + size);
-      source.weights->read(tensor.parameter, 0, std::span(all).last(size));
+      source.weights->read(tensor.parameter, tensor.first, std::span(all).last(size));
     }
     return all;
   }

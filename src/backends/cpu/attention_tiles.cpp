@@ -14,7 +14,7 @@ AttentionShape::AttentionShape(const Signature& signature) {
   queries = q[Dim::seq];
   keys = v.tokens().without(Dim::batch).elements();
   kv_heads = q[Dim::kv_heads];
-  group = q[Dim::group];
+  group = q[Dim::q_per_kv];
   key_width = q[Dim::head_dim];
   value_width = v[Dim::head_dim];
 }

@@ -26,7 +26,7 @@ class SquareProducts {
         batch_(p.shape[Dim::batch]),
         queries_(p.shape[Dim::seq]),
         keys_(p.shape[Dim::position]),
-        group_(p.shape[Dim::group]),
+        group_(p.shape[Dim::q_per_kv]),
         heads_(p.columns() / keys_),
         width_(by_key.shape[Dim::head_dim]),
         tile_queries_(std::clamp<int64_t>(strip_elements / keys_, 1, 96)) {

@@ -25,7 +25,7 @@ struct Head {
         keys(k.rows / k.shape[Dim::batch]),
         first_query(entry * queries),
         first_key(entry * keys),
-        group(q.shape[Dim::group]),
+        group(q.shape[Dim::q_per_kv]),
         key_width(k.shape[Dim::head_dim]),
         value_width(v.shape[Dim::head_dim]) {}
 

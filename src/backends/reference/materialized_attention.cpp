@@ -12,7 +12,7 @@ struct Square {
   explicit Square(const Tensor& p)
       : queries(p.shape[Dim::seq]),
         keys(p.shape[Dim::position]),
-        group(p.shape[Dim::group]),
+        group(p.shape[Dim::q_per_kv]),
         heads(p.columns / keys) {}
 
   int64_t key_row(int64_t query_row, int64_t j) const { return query_row / queries * keys + j; }

@@ -31,7 +31,7 @@ std::string AttentionRule::describe() const {
 std::vector<TensorType> Attention::infer(std::span<const TensorType> inputs) const {
   const TensorType& q = inputs[0];
   const Shape keys = inputs[1].shape.tokens();
-  const Shape k = keys.followed_by(q.shape.features().without(Dim::group));
+  const Shape k = keys.followed_by(q.shape.features().without(Dim::q_per_kv));
   const int64_t value_width = inputs[2].shape[Dim::head_dim];
   expect_type(name, inputs[1], {q.dtype, k});
   expect_type(name, inputs[2], {q.dtype, k.resized(Dim::head_dim, value_width)});

@@ -23,10 +23,10 @@ struct AttentionRule {
   bool operator==(const AttentionRule&) const = default;
 };
 
-/// q[batch, seq, kv_heads, group, head_dim], k and v[batch, keys, kv_heads, head_dim],
+/// q[batch, seq, kv_heads, q_per_kv, head_dim], k and v[batch, keys, kv_heads, head_dim],
 /// query_places int32[batch, seq], key_places int32[batch, keys], positions int32[batch, seq],
 /// and under dropout noise int64[batch, seq]
-///   -> out[batch, seq, kv_heads, group, v's head_dim], log_sum_exp fp32[batch, seq, kv_heads, group]
+///   -> out[batch, seq, kv_heads, q_per_kv, v's head_dim], log_sum_exp fp32[batch, seq, kv_heads, q_per_kv]
 ///
 /// Places need not be in order. `keys` is `seq`, or a cache's `position`. The logarithm is natural, of the
 /// scaled scores, and from before dropout. A query that sees no key gives zeros and minus infinity, which

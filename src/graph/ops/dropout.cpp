@@ -25,7 +25,7 @@ Placements Dropout::place(const Types& types, std::span<const Placement> arrivin
 }
 
 void Dropout::locate(const Share& share) {
-  if (share.parts.contains(Dim::group)) rule.first_head = share.first_head();
+  if (share.parts.contains(Dim::q_per_kv)) rule.first_head = share.first_head();
 }
 
 }  // namespace lockstep::ops

@@ -4,7 +4,7 @@
 #include "graph/ops/attention.hpp"
 
 // Attention as two plain ops, between which every probability is stored. q, k, v, out and the places are
-// as for ops::Attention; the probabilities are p[batch, seq, kv_heads, group, position], where `position`
+// as for ops::Attention; the probabilities are p[batch, seq, kv_heads, q_per_kv, position], where `position`
 // counts the keys.
 
 namespace lockstep::ops {

@@ -10,7 +10,7 @@ namespace {
 ValueId self_attention(Decoder& net, const Llama& model, ValueId x, ValueId angles) {
   const Extent kv_heads{Dim::kv_heads, model.kv_heads};
   const Extent head_dim{Dim::head_dim, model.head_dim};
-  const Shape query{kv_heads, {Dim::group, model.heads / model.kv_heads}, head_dim};
+  const Shape query{kv_heads, {Dim::q_per_kv, model.heads / model.kv_heads}, head_dim};
   const Shape key{kv_heads, head_dim};
   const auto qkv = net.linears(x, {{"query", query}, {"key", key}, {"value", key}}, model.attention_bias);
   const ValueId q = net.rotary(qkv[0], angles);

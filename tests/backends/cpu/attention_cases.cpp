@@ -85,7 +85,7 @@ Maker attention(const AttentionSetting& setting) {
       return given ? given : Numbering([=](int64_t t) { return t % count; });
     };
     const Shape q{
-        {Dim::kv_heads, sizes.kv_heads}, {Dim::group, sizes.group}, {Dim::head_dim, sizes.key_width}};
+        {Dim::kv_heads, sizes.kv_heads}, {Dim::q_per_kv, sizes.group}, {Dim::head_dim, sizes.key_width}};
     const Given places = integers(queries, or_in_order(setting.query_place, sizes.seq));
     Example example{ops::Attention{{}, setting.rule},
                     {{{dtype, queries.followed_by(q)}},

@@ -158,7 +158,11 @@ TEST(CpuBackEnd, HasACaseForEveryKernel) {
     return std::set<std::string_view>{(Kinds::runner == Runner::kernel ? Kinds::name : ops::Add::name)...};
   }(std::type_identity<Op::Variant>());
   for (const Case& each : all_cases()) missing.erase(each.make(DType::fp32).op.name());
-  EXPECT_THAT(missing, ::testing::IsEmpty());
+  // The first ten have theirs in experts/, and the last three run the reference kernel.
+  EXPECT_THAT(missing, ::testing::UnorderedElementsAre(
+                           "route", "route_grad", "balance_slopes", "sort_choices", "spread", "collect",
+                           "collect_grad", "grouped_linear", "grouped_input_grad", "grouped_weight_grad",
+                           "count_choices", "round_experts", "next_round"));
 }
 
 TEST(CpuBackEnd, RoundsToBf16ExactlyAsTheScalarTypeDoes) {

@@ -18,7 +18,7 @@ Maker sum_of_terms(const Shape& shape, const std::string& types, size_t terms, c
 /// Of the rows, some are blind on either side, and some on both.
 Maker merge_of_blocks(int64_t width, double spread) {
   return [=](DType dtype) {
-    const Shape heads = tokens_of(2, 67).followed_by({{Dim::kv_heads, 2}, {Dim::group, 3}});
+    const Shape heads = tokens_of(2, 67).followed_by({{Dim::kv_heads, 2}, {Dim::q_per_kv, 3}});
     Example example{ops::MergeAttention{}, {}, {}, {dtype}};
     for (const int64_t period : {3, 5}) {
       const auto unless_blind = [=](const Fill& seeing, double blind) -> Fill {

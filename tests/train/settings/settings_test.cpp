@@ -189,11 +189,23 @@ TEST_F(SettingsTest, RanksShareTheirSettingsApartFromPathsAndThreads) {
   }
 }
 
-TEST_F(SettingsTest, AnAbsentFeatureIsAcceptedOnlyAtItsDefault) {
-  EXPECT_NO_THROW(load("parallel.tp = 1\nparallel.schedule = '1F1B'\noptimizer.balance_loss = 0.0"));
+TEST_F(SettingsTest, APipelinesScheduleAndStagesAreRead) {
+  const ParallelSettings parallel =
+      load("parallel.schedule = 'ZB-V'\nparallel.stage_layers = [0, 3]").parallel;
+  EXPECT_EQ(parallel.schedule, ScheduleKind::zb_v);
+  EXPECT_THAT(parallel.stage_layers, ::testing::ElementsAre(0, 3));
+  EXPECT_THAT(loading("parallel.schedule = 'zbv'"), is_refused_with("line 2", "zb-v"));
   for (const std::string line :
-       {"parallel.tp = 2", "data.mask_documents = true", "parallel.stage_layers = [3]",
-        "train.device = 'cuda'", "train.global_batch = [[1, 64]]", "data.train = [{path = 'a', weight = 2}]",
+       {"parallel.stage_layers = 3", "parallel.stage_layers = [-1]", "parallel.tp = 0"}) {
+    EXPECT_THAT(loading(line), is_refused_with("line 2")) << line;
+  }
+}
+
+TEST_F(SettingsTest, AnAbsentFeatureIsAcceptedOnlyAtItsDefault) {
+  EXPECT_NO_THROW(load("train.verify_every = 0\noutput.tensorboard = false"));
+  for (const std::string line :
+       {"train.verify_every = 2", "output.tensorboard = true", "train.device = 'cuda'",
+        "train.global_batch = [[1, 64]]", "data.train = [{path = 'a', weight = 2}]",
         "data.tokenizer = 'tokenizer.json'", "cluster.devices = 64"}) {
     EXPECT_THAT(loading(line), is_refused_with("line 2", "this version of Lockstep lacks")) << line;
   }

@@ -1,0 +1,197 @@
+#include <cstdlib>
+#include <fmt/format.h>
+
+#include "compile/check.hpp"
+#include "compile/compile.hpp"
+#include "train/jobs.hpp"
+#include "train/workshop.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+/// `make test-layouts` asks for all of them.
+uint64_t cases(uint64_t quick, uint64_t all) {
+  return std::getenv("LOCKSTEP_ALL_LAYOUTS") != nullptr
+             ? all
+             : quick;  // NOLINT(concurrency-mt-unsafe): nothing sets it.
+}
+
+/// A model and a layout that fit each other, with sizes that are as often odd as even.
+class RandomRun {
+ public:
+  RandomRun(uint64_t seed, int64_t most_ranks) : random_(seed, "run") {
+    // Each axis takes its turn at what the others have left.
+    std::array<int64_t, 4> degrees{};
+    const int64_t first = below(4);
+    for (int64_t i = 0; i < 4; ++i) {
+      const int64_t degree = degrees[static_cast<size_t>((first + i) % 4)] =
+          1 + below(std::min(most_ranks, one_of<int64_t>({2, 4, 8, 12})));
+      most_ranks /= degree;
+    }
+    const auto [tp, cp, pp, dp] = degrees;
+    const int64_t stages = choose_pipeline(pp);
+    const bool sp = below(2) == 0;
+    const int64_t micro_batch = 1 + below(2);
+    std::vector<std::string> order{"tp", "cp", "pp", "dp"};
+    for (size_t i = 1; i < order.size(); ++i)
+      std::swap(order[i], order[static_cast<size_t>(below(static_cast<int64_t>(i) + 1))]);
+    add(layout, {{"parallel.tp", tp},
+                 {"parallel.cp", cp},
+                 {"parallel.dp", dp},
+                 {"parallel.sp", sp},
+                 {"parallel.order", order},
+                 {"parallel.zero", below(4)},
+                 {"parallel.zero_group", divisor_of(dp * cp)},
+                 {"parallel.keep_weights", below(4) == 0},
+                 {"parallel.keep_gradients", below(4) == 0},
+                 {"train.micro_batch", micro_batch},
+                 {"train.recompute", one_of({"none", "selective", "full"})},
+                 {"train.recompute_every", 1 + below(3)},
+                 {"train.attention", one_of({"flash", "flash", "materialized"})}});
+    add(recipe, {{"data.seq_len", cp * (sp ? tp : 1) + below(9)},
+                 {"train.global_batch", dp * micro_batch * (least_micro_batches_ + below(pp + 2))},
+                 {"data.mask_documents", below(2) == 0},
+                 {"train.exact", below(4) == 0}});
+    choose_model(tp, std::max<int64_t>(1, stages - 2) + below(3), dp * cp);
+  }
+
+  int64_t below(int64_t limit) {
+    return static_cast<int64_t>(random_.bits(drawn_++) % static_cast<uint64_t>(limit));
+  }
+  template <class T>
+  T one_of(std::initializer_list<T> options) {
+    return options.begin()[below(std::ssize(options))];
+  }
+  std::string describe() const {
+    return fmt::format("{}\n{}\n{}", config.dump(), fmt::join(recipe, " "), fmt::join(layout, " "));
+  }
+
+  Json config;
+  Sets recipe;
+  Sets layout;
+
+ private:
+  static void add(Sets& sets, const Json& keys) {
+    for (const auto& [key, value] : keys.items()) sets.push_back(key + "=" + value.dump());
+  }
+
+  int64_t divisor_of(int64_t number) {
+    int64_t divisor = 1 + below(number);
+    while (number % divisor != 0) ++divisor;
+    return divisor;
+  }
+
+  int64_t choose_pipeline(int64_t pp) {
+    PipelineShape shape{schedule_kinds[static_cast<size_t>(below(std::ssize(schedule_kinds)))], pp,
+                        1 + below(3)};
+    if (objection_to(shape, 2)) shape.kind = ScheduleKind::dualpipe_v;
+    if (objection_to(shape, 1)) least_micro_batches_ = 2;
+    add(layout, {{"parallel.pp", pp},
+                 {"parallel.schedule", name_of(shape.kind)},
+                 {"parallel.stages_per_rank", shape.stages_per_rank}});
+    return stage_count(shape);
+  }
+
+  void choose_model(int64_t tp, int64_t layers, int64_t token_ranks) {
+    const int64_t kv_heads = below(2) == 0 ? divisor_of(tp) : tp * (1 + below(2));
+    const int64_t heads = std::max(tp, kv_heads) * (1 + below(2));
+    config = {{"model_type", "llama"},
+              {"num_hidden_layers", layers},
+              {"num_attention_heads", heads},
+              {"num_key_value_heads", kv_heads},
+              {"hidden_size", heads * ceil_div(7 + below(6), heads)},
+              {"head_dim", 2 + 2 * below(3)},
+              {"intermediate_size", 1 + below(20)},
+              {"vocab_size", one_of({5, 23, 40})},
+              {"tie_word_embeddings", below(2) == 0},
+              {"attention_dropout", one_of({0.0, 0.2})},
+              {"initializer_range", 0.2}};
+    if (below(2) == 0) {
+      config.update(
+          {{"attention_bias", below(2) == 0}, {"mlp_bias", below(2) == 0}, {"pad_token_id", below(5)}});
+      return;
+    }
+    const int64_t ep = divisor_of(token_ranks);
+    const int64_t experts = ep * (1 + below(3));
+    config.update({{"model_type", "mixtral"},
+                   {"num_local_experts", experts},
+                   {"num_experts_per_tok", 1 + below(std::min<int64_t>(experts, 3))},
+                   {"sliding_window", below(2) == 0 ? Json() : Json(1 + below(6))}});
+    add(layout, {{"parallel.ep", ep}});
+    add(recipe, {{"optimizer.balance_loss", one_of({0.0, 0.1})},
+                 {"optimizer.balance_bias_rate", one_of({0.0, 0.01})}});
+  }
+
+  RandomStream random_;
+  uint64_t drawn_ = 0;
+  int64_t least_micro_batches_ = 1;
+};
+
+void compile_and_check(const Job& job) {
+  // Ranks that differ only along dp issue the same transfers, so its two ends stand for the rest.
+  const SubAxis dp = job.mesh.along("dp", {Axis::dp});
+  std::map<int64_t, Itinerary> itineraries;
+  std::vector<const Itinerary*> by_rank;
+  Program program{job.mesh};
+  for (int64_t rank = 0; rank < job.mesh.ranks(); ++rank) {
+    const std::vector<int64_t> group = job.mesh.group(rank, dp);
+    const auto [entry, is_new] = itineraries.try_emplace(rank == group.back() ? rank : group.front());
+    if (is_new) {
+      program = compile(job, rank);
+      check_memory_use(program);
+      entry->second = itinerary_of(program);
+    }
+    by_rank.push_back(&entry->second);
+  }
+  check_collective_order(program, by_rank);
+}
+
+TEST(RandomLayouts, OfUpTo512RanksCompileToProgramsThatCannotRaceOrHang) {
+  const Workshop shop;
+  int64_t most_ranks = 0;
+  for (uint64_t seed = 0; seed < cases(24, 2000); ++seed) {
+    RandomRun run(seed, 512);
+    SCOPED_TRACE(fmt::format("seed {}: {}", seed, run.describe()));
+    const Sets numbers{run.one_of({"train.precision=fp32", "train.precision=bf16"}),
+                       run.one_of({"optimizer.state_precision=fp32", "optimizer.state_precision=bf16"})};
+    const Settings settings = shop.settings("run", run.recipe + run.layout + numbers);
+    const Job job = training_job(settings, read_model(run.config.dump(), "config"),
+                                 choose_platform(settings, Launcher()));
+    ASSERT_NO_THROW(compile_and_check(job));
+    most_ranks = std::max(most_ranks, job.mesh.ranks());
+  }
+  EXPECT_GE(most_ranks, cases(64, 480));
+}
+
+TEST(RandomLayouts, OfUpTo16RanksLearnWhatOneRankDoes) {
+  for (uint64_t seed = 0; seed < cases(12, 200); ++seed) {
+    RandomRun run(seed, 16);
+    SCOPED_TRACE(fmt::format("seed {}: {}", seed, run.describe()));
+    const Workshop shop;
+    shop.folder.write("config.json", run.config.dump());
+    std::string records;
+    for (int record = 0; record < 12; ++record) {
+      std::vector<int64_t> ids(static_cast<size_t>(2 + run.below(12)));
+      std::ranges::generate(ids, [&] { return run.below(run.config["vocab_size"]); });
+      std::vector<int64_t> labels = ids;
+      labels[static_cast<size_t>(run.below(std::ssize(ids)))] = -100;
+      records += Json{{"input_ids", ids}, {"labels", labels}}.dump() + "\n";
+    }
+    shop.folder.write("ids.jsonl", records);
+    const Sets common = run.recipe + Sets{shop.set_path("data.train", "ids.jsonl"),
+                                          shop.set_path("data.validation", "ids.jsonl"),
+                                          "eval.samples=5",
+                                          "train.steps=2",
+                                          "optimizer.name=sgd",
+                                          "optimizer.lr=0.1",
+                                          "optimizer.warmup_steps=0"};
+    shop.train("one", common);
+    shop.train("many", common + run.layout);
+    shop.expect_close("many", "one", 1e-4);
+    ASSERT_FALSE(HasFailure());
+  }
+}
+
+}  // namespace
+
+}  // namespace lockstep::testing
