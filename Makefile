@@ -24,7 +24,7 @@ configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS)
 build_and_test = cmake --build $(1) --parallel $(JOBS) && \
   OMP_WAIT_POLICY=passive ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: build demo test test-sanitized test-races test-parity lint lint-quick format clean help build-packages
+.PHONY: build demo test test-layouts test-sanitized test-races test-parity lint lint-quick format clean help build-packages
 .NOTPARALLEL:
 .SILENT:
 
@@ -44,6 +44,9 @@ test: ## Build and run the tests
 	$(install) build test
 	$(call configure,$(BUILD_DIR),$(build_flags) -DLOCKSTEP_TESTS=ON)
 	$(call build_and_test,$(BUILD_DIR))
+
+test-layouts: test ## Then all 2,200 random layouts, of which make test runs a share
+	LOCKSTEP_ALL_LAYOUTS=1 $(BUILD_DIR)/tests/train_test --gtest_filter='RandomLayouts.*'
 
 test-sanitized: ## The same under AddressSanitizer and UBSan
 	$(install) build test

@@ -36,7 +36,7 @@ compiled_sources() {
 }
 
 included_headers() {
-  on_files '*.cpp' '*.hpp' -- sed -n 's|^#include "\(.*\)".*|src/\1\ntests/\1|p'
+  on_files '*.cpp' '*.hpp' -- sed -n 's|^#include "\(.*\)".*|src/\1\ntests/\1\nbenchmarks/\1|p'
 }
 
 require_full_coverage() {

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "checkpoint/export.hpp"
 #include "compile/compile.hpp"
+#include "compile/layout_drawing.hpp"
 #include "compile/listing.hpp"
 #include "train/evaluate.hpp"
 #include "train/report/loss_curve.hpp"
@@ -91,6 +92,10 @@ void export_command(const Path& model, const Path& out, DType dtype, Log& log) {
 void inspect_graph_command(const RunArguments& run, bool forward_only, Log& log) {
   const Job job = job_to_inspect(run, log);
   fmt::print("{}", to_string(local_graph(job, forward_only ? job.tasks.back() : job.tasks.front(), 0).graph));
+}
+
+void inspect_layout_command(const RunArguments& run, Log& log) {
+  fmt::print("{}", draw_layout(job_to_inspect(run, log)));
 }
 
 void inspect_program_command(const RunArguments& run, int64_t rank, Log& log) {

@@ -39,6 +39,7 @@ void eval_command(const RunArguments& run, bool json, const Launcher& launcher, 
 void generate_command(const GenerateRequest& request, Log& log);
 void export_command(const Path& model, const Path& out, DType dtype, Log& log);
 void inspect_graph_command(const RunArguments& run, bool forward_only, Log& log);
+void inspect_layout_command(const RunArguments& run, Log& log);
 void inspect_program_command(const RunArguments& run, int64_t rank, Log& log);
 
 std::vector<std::string> bench_shape_names();

@@ -211,6 +211,12 @@ class CommandLine {
         ->capture_default_str()
         ->check(CLI::Range(int64_t{0}, int64_t{1} << 30));
     program->callback([this] { inspect_program_command(run_, rank_, console_); });
+
+    CLI::App* layout =
+        add_command(*inspect, "layout", "A picture of what each rank holds",
+                    "Example: lockstep inspect layout run.toml --set parallel.tp=4 --set parallel.cp=2");
+    add_run_arguments(*layout, run_);
+    layout->callback([this] { inspect_layout_command(run_, console_); });
     return *inspect;
   }
 

@@ -62,6 +62,16 @@ Indices zigzag(int64_t seq, int64_t members, int64_t member) {
   return indices;
 }
 
+std::vector<Placement> Divisions::starting_placements(const Shape& shape) const {
+  std::vector<Placement> placements;
+  placements.reserve(list.size());
+  for (const Division& division : list) {
+    const auto dim = std::ranges::find_if(division.dims, [&](Dim candidate) { return shape.has(candidate); });
+    placements.push_back(dim == division.dims.end() ? Placement::replicated() : Placement::split(*dim));
+  }
+  return placements;
+}
+
 Indices Divisions::held(Extent extent, std::span<const Placement> placements, int64_t rank) const {
   Range part{0, extent.size};
   const auto cut = [&](const SubAxis& axis) { part = part_of(part, axis.size, mesh.coordinate(rank, axis)); };

@@ -31,6 +31,8 @@ struct Divisions {
   /// The degrees must fit the graph's heads, experts and sequence.
   Divisions(Mesh grid, const Splitting& splitting, const Graph& graph);
 
+  /// Of an input, a parameter or state: one for each division.
+  std::vector<Placement> starting_placements(const Shape& shape) const;
   /// The part of a dimension that a rank holds, given a value's placement on each division. It leaves out the
   /// split of Dim::row, which cuts across dimensions.
   Indices held(Extent extent, std::span<const Placement> placements, int64_t rank) const;

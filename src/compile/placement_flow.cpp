@@ -14,23 +14,17 @@ constexpr Placement by_rows = Placement::split(Dim::row);
 /// A value's placement on each division.
 using Lie = std::vector<Placement>;
 
-Lie starting_lie(const Shape& shape, const Divisions& divisions) {
-  Lie lie;
-  lie.reserve(divisions.list.size());
-  for (const Division& division : divisions.list) {
-    const auto dim = std::ranges::find_if(division.dims, [&](Dim candidate) { return shape.has(candidate); });
-    lie.push_back(dim == division.dims.end() ? Placement::replicated() : Placement::split(*dim));
-  }
-  return lie;
-}
-
 class PlacementFlow {
  public:
   PlacementFlow(const Graph& graph, const Divisions& divisions)
-      : divisions_(divisions), result_{{graph.values, {}, graph.sections}, {}}, leaves_section_(graph.values.size()) {
+      : divisions_(divisions),
+        result_{{graph.values, {}, graph.sections}, {}},
+        leaves_section_(graph.values.size()) {
     for (const Value& value : graph.values) {
-      const bool seeded = value.role == Role::input || value.role == Role::parameter || value.role == Role::state;
-      result_.distributions.push_back({value.type.shape, seeded ? starting_lie(value.type.shape, divisions) : Lie{}});
+      const bool seeded =
+          value.role == Role::input || value.role == Role::parameter || value.role == Role::state;
+      result_.distributions.push_back(
+          {value.type.shape, seeded ? divisions.starting_placements(value.type.shape) : Lie{}});
     }
     std::map<ValueId, size_t> made_in;
     for (const Node& node : graph.nodes) {
@@ -46,7 +40,9 @@ class PlacementFlow {
 
  private:
   Lie& lie_of(ValueId id) { return result_.distributions[id].placements; }
-  std::span<const Placement> on_tensor_axes(const Lie& lie) const { return std::span(lie).subspan(divisions_.first_tensor); }
+  std::span<const Placement> on_tensor_axes(const Lie& lie) const {
+    return std::span(lie).subspan(divisions_.first_tensor);
+  }
   bool is_on_all(const Lie& lie, Placement placement) const {
     return std::ranges::count(on_tensor_axes(lie), placement) == std::ssize(on_tensor_axes(lie));
   }
@@ -75,7 +71,8 @@ class PlacementFlow {
     const Placement resting = divisions_.splits_rows ? by_rows : Placement::replicated();
     for (const ValueId id : outputs) {
       if (!leaves_section_[id]) continue;
-      if (const ValueId settled = brought(id, with_tensor_axes(lie_of(id), resting), node); settled != id) replaced_[id] = settled;
+      if (const ValueId settled = brought(id, with_tensor_axes(lie_of(id), resting), node); settled != id)
+        replaced_[id] = settled;
     }
   }
 
@@ -100,18 +97,24 @@ class PlacementFlow {
     arriving.reserve(node.operands.inputs.size() + node.operands.updates.size());
     for (const ValueId id : node.operands.inputs) arriving.push_back(lie_of(newest(id)));
     for (const ValueId id : node.operands.updates) {
-      arriving.push_back(starting_lie(values[id].role == Role::gradient ? values[id].type.shape : Shape{}, divisions_));
+      arriving.push_back(divisions_.starting_placements(
+          values[id].role == Role::gradient ? values[id].type.shape : Shape{}));
     }
     Operands<Lie> wanted = rule(node, arriving);
     if (!divisions_.splits_rows) return wanted;
 
     for (size_t i = 0; i < wanted.inputs.size(); ++i) {
-      if (!is_on_all(arriving[i], Placement::partial()) || !is_on_all(wanted.inputs[i], Placement::replicated())) continue;
+      if (!is_on_all(arriving[i], Placement::partial()) ||
+          !is_on_all(wanted.inputs[i], Placement::replicated()))
+        continue;
       arriving[i] = with_tensor_axes(arriving[i], by_rows);
-      if (Operands<Lie> other = rule(node, arriving); is_on_all(other.inputs[i], by_rows)) wanted = std::move(other);
+      if (Operands<Lie> other = rule(node, arriving); is_on_all(other.inputs[i], by_rows))
+        wanted = std::move(other);
     }
     // Rows are split over both factors of the tensor axis or over neither.
-    const auto is_torn = [&](const Lie& lie) { return std::ranges::count(lie, by_rows) > 0 && !is_on_all(lie, by_rows); };
+    const auto is_torn = [&](const Lie& lie) {
+      return std::ranges::count(lie, by_rows) > 0 && !is_on_all(lie, by_rows);
+    };
     if (std::ranges::none_of(wanted.inputs, is_torn)) return wanted;
     for (Lie& lie : arriving) std::ranges::replace(lie, by_rows, Placement::replicated());
     return rule(node, arriving);
@@ -145,7 +148,9 @@ class PlacementFlow {
     if (from == to) return source;
     const auto [entry, is_new] = changes_.try_emplace({source, axis, to.kind, to.dim, reader.section});
     // W gathers a product's input again: keeping it whole since F would undo what splitting it saves.
-    if (!is_new && !(from == by_rows && entry->second.phase == Phase::forward && reader.phase == Phase::weights)) return entry->second.result;
+    if (!is_new &&
+        !(from == by_rows && entry->second.phase == Phase::forward && reader.phase == Phase::weights))
+      return entry->second.result;
 
     Graph& graph = result_.graph;
     const ValueId result = graph.add_value({"", graph.values[source].type});
@@ -155,7 +160,8 @@ class PlacementFlow {
     } else {
       lie_of(result)[axis] = to;
     }
-    graph.nodes.push_back({ops::Reshard{{}, axis, from, to}, {{source}, {result}}, reader.section, reader.phase});
+    graph.nodes.push_back(
+        {ops::Reshard{{}, axis, from, to}, {{source}, {result}}, reader.section, reader.phase});
     // A sum uses its terms up.
     if (from == Placement::partial()) replaced_[source] = result;
     entry->second = {result, reader.phase};
@@ -176,6 +182,8 @@ class PlacementFlow {
 
 }  // namespace
 
-ShardedGraph flow_placements(const Graph& graph, const Divisions& divisions) { return PlacementFlow(graph, divisions).result(); }
+ShardedGraph flow_placements(const Graph& graph, const Divisions& divisions) {
+  return PlacementFlow(graph, divisions).result();
+}
 
 }  // namespace lockstep

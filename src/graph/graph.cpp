@@ -61,6 +61,12 @@ Range Graph::rows_of(ValueId id) const {
   return {first, first + value.type.rows()};
 }
 
+std::optional<int64_t> Graph::size_of(Dim dim) const {
+  const auto found =
+      std::ranges::find_if(values, [&](const Value& value) { return value.type.shape.has(dim); });
+  return found == values.end() ? std::nullopt : std::optional(found->type.shape[dim]);
+}
+
 Types Graph::types_of(const Node& node) const {
   return node.operands.map([&](ValueId id) { return values[id].type; });
 }

@@ -43,8 +43,8 @@ struct Value {
   /// Set for an activation that has no memory of its own, and is some rows of another value.
   std::optional<RowsOf> window{};
 
-/// The other totals are counts.
-bool is_loss() const { return role == Role::total && type.dtype == DType::fp64; }
+  /// The other totals are counts.
+  bool is_loss() const { return role == Role::total && type.dtype == DType::fp64; }
 };
 
 enum class Phase : uint8_t {
@@ -80,6 +80,8 @@ struct Graph {
   /// The value whose memory this one is in.
   ValueId whole_of(ValueId id) const { return values[id].window ? values[id].window->whole : id; }
   Range rows_of(ValueId id) const;
+  /// Of the first value that has the dimension.
+  std::optional<int64_t> size_of(Dim dim) const;
   Types types_of(const Node& node) const;
 };
 

@@ -49,17 +49,9 @@ int64_t data_degree(const ParallelSettings& parallel, std::optional<int64_t> lau
   return dp;
 }
 
-/// Of the first value that has `dim`.
-std::optional<Shape> shape_with(const Graph& graph, Dim dim) {
-  const auto found =
-      std::ranges::find_if(graph.values, [&](const Value& value) { return value.type.shape.has(dim); });
-  return found == graph.values.end() ? std::nullopt : std::optional(found->type.shape);
-}
-
 void check_heads(int64_t tp, const Graph& graph) {
-  const Shape queries = shape_with(graph, Dim::q_per_kv).value();
-  const int64_t kv_heads = queries[Dim::kv_heads];
-  const int64_t heads = kv_heads * queries[Dim::q_per_kv];
+  const int64_t kv_heads = graph.size_of(Dim::kv_heads).value_or(1);
+  const int64_t heads = kv_heads * graph.size_of(Dim::q_per_kv).value_or(1);
   const auto works = [&](int64_t ranks) {
     return heads % ranks == 0 && (kv_heads % ranks == 0 || ranks % kv_heads == 0);
   };
@@ -75,9 +67,10 @@ void check_heads(int64_t tp, const Graph& graph) {
 
 void check_experts(int64_t ep, const Mesh& mesh, const Graph& graph) {
   if (ep == 1) return;
-  const std::optional<Shape> weights = shape_with(graph, Dim::expert);
-  if (!weights) refuse("parallel.ep = {} divides a model's experts, and this one has none. Set it to 1.", ep);
-  const int64_t experts = (*weights)[Dim::expert];
+  const int64_t experts = graph.size_of(Dim::expert).value_or(0);
+  if (experts == 0)
+    refuse("parallel.ep = {} divides a model's experts, and this one has none. Set it to 1.", ep);
+
   const int64_t holders = mesh.tokens().size;
   const auto works = [&](int64_t ranks) { return experts % ranks == 0 && holders % ranks == 0; };
   if (works(ep)) return;

@@ -16,23 +16,6 @@ namespace {
 /// A round has at least this much of steps, however short they are.
 constexpr double round_s = 0.5;
 
-struct RandomSamples {
-  int64_t vocab_size;
-  RandomStream random{0, "profile"};
-
-  void read(int64_t sample, const Sample& into) const {
-    const auto token = [&](size_t i) {
-      return static_cast<int32_t>(random.bits(static_cast<uint64_t>(sample) * into.tokens.size() + i) %
-                                  static_cast<uint64_t>(vocab_size));
-    };
-    for (size_t i = 0; i < into.tokens.size(); ++i) {
-      into.tokens[i] = token(i);
-      into.targets[i] = token(i + 1);
-      into.positions[i] = static_cast<int32_t>(i);
-    }
-  }
-};
-
 /// The products with a weight in one rank's forward pass. The head's counts as one, over all its tokens, and
 /// so does each of the experts'.
 std::vector<cpu::Product> products_of(const Graph& graph) {

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "base/random.hpp"
+#include "data/sample.hpp"
 #include "train/jobs.hpp"
 
 namespace lockstep {
@@ -29,5 +31,23 @@ StepProfile profile_steps(const Settings& settings, const Model& model, const Pl
                           const Launcher& launcher, int rounds, ProductRate product_rate);
 
 double median(std::vector<double> values);
+
+/// Samples for a Stepper, where what they say does not matter.
+struct RandomSamples {
+  int64_t vocab_size;
+  RandomStream random{0, "profile"};
+
+  void read(int64_t sample, const Sample& into) const {
+    const auto token = [&](size_t i) {
+      return static_cast<int32_t>(random.bits(static_cast<uint64_t>(sample) * into.tokens.size() + i) %
+                                  static_cast<uint64_t>(vocab_size));
+    };
+    for (size_t i = 0; i < into.tokens.size(); ++i) {
+      into.tokens[i] = token(i);
+      into.targets[i] = token(i + 1);
+      into.positions[i] = static_cast<int32_t>(i);
+    }
+  }
+};
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <iterator>
 
 #include "cli/user.hpp"
 
@@ -122,6 +123,30 @@ TEST_F(Inspect, ProgramGivesTheArenaThatTheRunThenUses) {
 
   result_of(with_run({"train"}, two_ranks));
   EXPECT_THAT(program, StartsWith(fmt::format("arena: {} bytes", metrics().at(0).at("arena_bytes").dump())));
+}
+
+TEST_F(Inspect, ScheduleNeedsNoModelAndNamesWhatWouldWork) {
+  EXPECT_THAT(result_of({"inspect", "schedule", "zb-h1", "--pp", "2", "--svg", "picture.svg"}),
+              says("bubble: 1", "rank 1"));
+  EXPECT_THAT(read_file(folder / "picture.svg", 1 << 20), HasSubstr("<svg"));
+  EXPECT_THAT(lockstep({"inspect", "schedule", "dualpipe", "--pp", "3"}), exits_with(2, "even", "2", "4"));
+}
+
+TEST_F(Inspect, LayoutDrawsThePicturesOfTheManual) {
+  std::filesystem::copy(
+      Path(LOCKSTEP_SOURCE_DIR) / "examples/experts", folder.path(),
+      std::filesystem::copy_options::overwrite_existing | std::filesystem::copy_options::recursive);
+  std::istringstream page(read_file(Path(LOCKSTEP_SOURCE_DIR) / "docs/parallelism.md", 1 << 20));
+  int pictures = 0;
+  for (std::string line; std::getline(page, line);) {
+    if (!line.starts_with("$ lockstep inspect layout")) continue;
+    std::istringstream command(line.substr(line.find("inspect")));
+    std::string shown;
+    while (std::getline(page, line) && line != "```") shown += line + '\n';
+    EXPECT_EQ(result_of({std::istream_iterator<std::string>(command), {}}), shown);
+    ++pictures;
+  }
+  EXPECT_GE(pictures, 5);
 }
 
 using Bench = User;

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import LlamaConfig, LlamaForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from product import Settings
 
@@ -40,7 +40,7 @@ class Source:
 
     def save(self, folder: Path) -> Path:
         config_json = json.dumps({**BASE_CONFIG, **self.config})
-        model = LlamaForCausalLM(LlamaConfig.from_dict(json.loads(config_json)))
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**json.loads(config_json)))
         torch.manual_seed(0)
         for name, parameter in model.named_parameters():
             torch.nn.init.normal_(parameter, mean=1 if "norm" in name else 0, std=self.deviation)
@@ -50,8 +50,8 @@ class Source:
         return folder
 
 
-def load(folder: Path) -> LlamaForCausalLM:
-    return LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+def load(folder: Path) -> PreTrainedModel:
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager")
 
 
 def save_tokens(path: Path, count: int) -> torch.Tensor:
@@ -60,18 +60,29 @@ def save_tokens(path: Path, count: int) -> torch.Tensor:
     return torch.from_numpy(tokens)
 
 
-def summed_loss(model: LlamaForCausalLM, samples: torch.Tensor) -> torch.Tensor:
+def summed_loss(model: PreTrainedModel, samples: torch.Tensor) -> torch.Tensor:
     """`samples` is [batch, seq_len + 1]: the inputs and, one place on, the targets."""
     logits = model(samples[:, :-1], use_cache=False).logits
     return torch.nn.functional.cross_entropy(logits.transpose(1, 2), samples[:, 1:], reduction="sum")
 
 
-def mean_loss(model: LlamaForCausalLM, tokens: torch.Tensor, seq_len: int) -> float:
+def mean_loss(model: PreTrainedModel, tokens: torch.Tensor, seq_len: int) -> float:
     """Over every target of a stream, those of a last, shorter sample included."""
     targets = len(tokens) - 1
     with torch.no_grad():
         samples = (tokens[None, start : start + seq_len + 1] for start in range(0, targets, seq_len))
         return sum(float(summed_loss(model, sample)) for sample in samples) / targets
+
+
+def balance_loss(model: PreTrainedModel, samples: torch.Tensor) -> torch.Tensor:
+    """The mean over the sequences of each one's own balance loss, summed over the layers."""
+    total = torch.zeros(())
+    for logits in model(samples[:, :-1], use_cache=False, output_router_logits=True).router_logits:
+        probabilities = logits.view(len(samples), -1, logits.shape[-1]).softmax(-1)
+        choices = probabilities.topk(model.config.num_experts_per_tok).indices
+        shares = torch.nn.functional.one_hot(choices, logits.shape[-1]).float().mean((1, 2))
+        total = total + (logits.shape[-1] * shares * probabilities.mean(1)).sum(-1).mean()
+    return total
 
 
 def rate_at(step: int, settings: Settings) -> float:
@@ -85,7 +96,7 @@ def rate_at(step: int, settings: Settings) -> float:
     return floor + (peak - floor) * heights[settings["optimizer.schedule"]]
 
 
-def optimizer_for(model: LlamaForCausalLM, settings: Settings) -> torch.optim.Optimizer:
+def optimizer_for(model: PreTrainedModel, settings: Settings) -> torch.optim.Optimizer:
     decay = settings["optimizer.weight_decay"]
     groups = [
         {"params": [p for p in model.parameters() if p.ndim >= 2], "weight_decay": decay},
@@ -96,7 +107,7 @@ def optimizer_for(model: LlamaForCausalLM, settings: Settings) -> torch.optim.Op
     return torch.optim.AdamW(groups, betas=settings["optimizer.betas"], eps=settings["optimizer.eps"])
 
 
-def train(model: LlamaForCausalLM, tokens: torch.Tensor, settings: Settings) -> list[dict[str, float]]:
+def train(model: PreTrainedModel, tokens: torch.Tensor, settings: Settings) -> list[dict[str, float]]:
     """Trains in place on whole batches, in the stream's order. Returns each step's metrics."""
     seq_len = settings["data.seq_len"]
     batches = tokens.unfold(0, seq_len + 1, seq_len).split(settings["train.global_batch"])
@@ -106,6 +117,8 @@ def train(model: LlamaForCausalLM, tokens: torch.Tensor, settings: Settings) -> 
         optimizer.zero_grad()
         loss = summed_loss(model, batch) / batch[:, 1:].numel()
         loss.backward()
+        if weight := settings.get("optimizer.balance_loss"):
+            (weight * balance_loss(model, batch)).backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings["optimizer.clip"] or math.inf)
         rate = rate_at(step, settings)
         for group in optimizer.param_groups:

@@ -1,5 +1,6 @@
-#include <cstdlib>
 #include <fmt/format.h>
+#include <cstdlib>
+#include <set>
 
 #include "compile/check.hpp"
 #include "compile/compile.hpp"
@@ -128,20 +129,13 @@ class RandomRun {
 };
 
 void compile_and_check(const Job& job) {
-  // Ranks that differ only along dp issue the same transfers, so its two ends stand for the rest.
-  const SubAxis dp = job.mesh.along("dp", {Axis::dp});
-  std::map<int64_t, Itinerary> itineraries;
+  std::set<Itinerary> itineraries;
   std::vector<const Itinerary*> by_rank;
   Program program{job.mesh};
   for (int64_t rank = 0; rank < job.mesh.ranks(); ++rank) {
-    const std::vector<int64_t> group = job.mesh.group(rank, dp);
-    const auto [entry, is_new] = itineraries.try_emplace(rank == group.back() ? rank : group.front());
-    if (is_new) {
-      program = compile(job, rank);
-      check_memory_use(program);
-      entry->second = itinerary_of(program);
-    }
-    by_rank.push_back(&entry->second);
+    program = compile(job, rank);
+    check_memory_use(program);
+    by_rank.push_back(&*itineraries.insert(itinerary_of(program)).first);
   }
   check_collective_order(program, by_rank);
 }

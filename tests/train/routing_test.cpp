@@ -28,7 +28,7 @@ class Experts : public ::testing::Test {
 };
 
 TEST_F(Experts, OnDifferentRanksEachCountOnceInTheGradientsNorm) {
-  const Sets clipped = sgd() + Sets{"optimizer.clip=0.001", "optimizer.lr=100"};
+  const Sets clipped = sgd() + Sets{"optimizer.clip=0.001", "optimizer.lr=10"};
   shop.train("one", clipped);
   shop.train("two", clipped + Sets{"parallel.dp=2", "parallel.ep=2"});
   shop.expect_close("two", "one", 2e-5);

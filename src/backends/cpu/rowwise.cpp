@@ -29,8 +29,8 @@ void sum_terms(std::span<const Matrix> terms, const Matrix& result, int64_t row,
     const Range piece = piece_of(columns, std::ssize(buffer), index);
     const Matrix sums =
         Matrix::dense(reinterpret_cast<std::byte*>(buffer.data()), DType::fp32, 1, piece.size());
-    vector::copy(terms[0].row(row).column_block(piece), sums);
-    for (const Matrix& term : terms.subspan(1)) vector::accumulate(term.row(row).column_block(piece), sums);
+    std::fill_n(buffer.begin(), piece.size(), 0.F);
+    for (const Matrix& term : terms) vector::accumulate(term.row(row).column_block(piece), sums);
     vector::copy(sums, result.row(row).column_block(piece));
   }
 }

@@ -11,7 +11,8 @@ namespace lockstep {
 /// Replaces nodes of one rank's graph by several each.
 class Rewriter {
  public:
-  Rewriter(ShardedGraph& sharded, const Divisions& divisions, int64_t rank) : sharded_(sharded), divisions_(divisions), rank_(rank) {}
+  Rewriter(ShardedGraph& sharded, const Divisions& divisions, int64_t rank)
+      : sharded_(sharded), divisions_(divisions), rank_(rank) {}
 
   /// Calls `replace(node)` on each node in order. It emits what takes the node's place and returns true, or
   /// returns false to keep it.
@@ -32,20 +33,17 @@ class Rewriter {
   int64_t members(size_t axis) const { return divisions_.axes[axis].size; }
   int64_t member(size_t axis) const { return divisions_.mesh.coordinate(rank_, divisions_.axes[axis]); }
   /// The member that is `distance` on from this one, round the group. It may be negative.
-  int64_t member_at(size_t axis, int64_t distance) const { return (member(axis) + members(axis) + distance) % members(axis); }
+  int64_t member_at(size_t axis, int64_t distance) const {
+    return (member(axis) + members(axis) + distance) % members(axis);
+  }
 
   ValueId fresh(TensorType type) { return graph().add_value({"", std::move(type)}); }
-  void emit(const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> outputs, std::vector<ValueId> updates = {});
+  void emit(const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
+            std::vector<ValueId> updates = {});
   /// Emits an op with new outputs, of the types that it infers.
   std::vector<ValueId> apply(const Op& op, std::vector<ValueId> inputs);
   /// Until this is called again, nodes form the body of a loop over `rounds`, or of none.
   void set_loop(std::optional<ValueId> rounds) { loop_ = rounds; }
-
-  /// Where the next node goes.
-  size_t mark() const { return sharded_.graph.nodes.size(); }
-  /// Moves the nodes since `mark`, which start a transfer, ahead of the last product before them, if that is
-  /// of the same section and phase and they do not depend on it. It then hides the transfer.
-  void start_before_last_product(size_t mark);
 
  private:
   ShardedGraph& sharded_;

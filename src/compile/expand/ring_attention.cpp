@@ -31,12 +31,14 @@ class RunningSum {
   std::vector<ValueId> terms_;
 };
 
+/// Constant lists of keys' places, by name. Every layer shares them, and they are filled once.
+using PlaceLists = std::map<std::string, Node>;
+
 /// One attention op, or its gradient. At distance d a rank works on the keys of the member d before it. They
 /// come straight from their owner, so a block that no query sees is neither sent nor passed on.
 class Ring {
  public:
-  Ring(Rewriter& rewriter, const Node& node, const ops::AttentionRule& rule,
-       std::map<int64_t, ValueId>& places)
+  Ring(Rewriter& rewriter, const Node& node, const ops::AttentionRule& rule, PlaceLists& places)
       : rewriter_(rewriter),
         node_(node),
         axis_(rewriter.divisions().context.value()),
@@ -69,13 +71,15 @@ class Ring {
     });
   }
 
-  /// The product before hides the first transfer, and the rank's own block the last.
+  /// The rank's own block is worked on in two parts, which hide the first transfer and the last.
   void backward() {
     const std::vector<ValueId>& results = node_.operands.outputs;
-    const size_t mark = rewriter_.mark();
-    start();
-    rewriter_.start_before_last_product(mark);
     std::array sums{RunningSum(rewriter_), RunningSum(rewriter_), RunningSum(rewriter_)};
+    const int64_t keys = count_of(places_of(rewriter_.member(axis_)));
+    // Earlier keys are seen by more queries.
+    const int64_t half_the_work = keys / 3;
+    start();
+    for (size_t i = 0; const ValueId term : own_gradients("first", {0, half_the_work})) sums[i++].add(term);
     for_each_turn([&](const Turn& turn, const std::vector<ValueId>& inputs) {
       std::vector<ValueId> owed;
       if (turn.borrows) {
@@ -88,8 +92,7 @@ class Ring {
       exchange(-turn.distance, owed, returned);
       for (size_t i = 0; i < returned.size(); ++i) sums[1 + i].add(returned[i]);
     });
-    const std::vector<ValueId> own = in_fp32(results);
-    rewriter_.emit(node_.op, node_.operands.inputs, own);
+    const std::vector<ValueId> own = own_gradients("last", {half_the_work, keys});
     for (size_t i = 0; i < sums.size(); ++i) sums[i].finish(own[i], results[i]);
   }
 
@@ -125,17 +128,30 @@ class Ring {
     return {like(1), like(2)};
   }
 
-  /// Every layer shares it, and it is filled once.
-  ValueId key_places(int64_t member) {
-    const auto [entry, is_new] = places_.try_emplace(member);
-    if (is_new) {
-      const Shape own = rewriter_.type(node_.operands.inputs[4]).shape;
-      entry->second =
-          rewriter_.graph().add_value({fmt::format("places of cp rank {}", member),
-                                       {DType::int32, own.resized(Dim::seq, count_of(places_of(member)))},
-                                       Role::state});
+  ValueId key_places(const std::string& name, Indices places) {
+    if (!places_.contains(name)) {
+      const Shape shape = rewriter_.type(node_.operands.inputs[4]).shape.resized(Dim::seq, count_of(places));
+      const ValueId list = rewriter_.graph().add_value({name, {DType::int32, shape}, Role::state});
+      places_.emplace(name, Node{ops::Places{{}, std::move(places)}, {{}, {}, {list}}, 0, Phase::setup});
     }
-    return entry->second;
+    return places_.at(name).operands.updates[0];
+  }
+
+  /// The terms of some of the rank's own keys. The others are put beyond the sequence, where no query sees
+  /// them.
+  std::vector<ValueId> own_gradients(std::string_view which, Range keys) {
+    const Indices own = places_of(rewriter_.member(axis_));
+    Indices places{{seq_, seq_ + keys.begin}};
+    for (int64_t first = 0; const Range run : own) {
+      places.push_back(intersect(run, {run.begin + keys.begin - first, run.begin + keys.end - first}));
+      first += run.size();
+    }
+    places.push_back({seq_, seq_ + count_of(own) - keys.end});
+    std::vector<ValueId> inputs = node_.operands.inputs;
+    inputs[4] = key_places(fmt::format("places of the {} own keys", which), places);
+    std::vector<ValueId> terms = in_fp32(node_.operands.outputs);
+    rewriter_.emit(node_.op, inputs, terms);
+    return terms;
   }
 
   void exchange(int64_t distance, const std::vector<ValueId>& sent, const std::vector<ValueId>& received) {
@@ -166,7 +182,8 @@ class Ring {
       std::vector<ValueId> inputs = node_.operands.inputs;
       if (turns_[i].borrows) {
         std::ranges::copy(arriving_, inputs.begin() + 1);
-        inputs[4] = key_places(rewriter_.member_at(axis_, -turns_[i].distance));
+        const int64_t owner = rewriter_.member_at(axis_, -turns_[i].distance);
+        inputs[4] = key_places(fmt::format("places of cp rank {}", owner), places_of(owner));
       }
       if (i + 1 < turns_.size()) fetch(turns_[i + 1]);
       work(turns_[i], inputs);
@@ -177,7 +194,7 @@ class Ring {
   const Node& node_;
   size_t axis_;
   int64_t seq_;
-  std::map<int64_t, ValueId>& places_;  ///< By member.
+  PlaceLists& places_;
   std::vector<Turn> turns_;
   std::vector<ValueId> lent_;
   std::vector<ValueId> arriving_;
@@ -186,26 +203,19 @@ class Ring {
 }  // namespace
 
 void expand_ring_attention(Rewriter& rewriter) {
-  const std::optional<size_t> axis = rewriter.divisions().context;
-  if (!axis) return;
-  std::map<int64_t, ValueId> places;
-  int64_t seq = 0;
+  if (!rewriter.divisions().context) return;
+  PlaceLists places;
   rewriter.rewrite([&](const Node& node) {
     const auto* attention = node.op.as<ops::Attention>();
     const auto* gradient = node.op.as<ops::AttentionGrad>();
     if (attention == nullptr && gradient == nullptr) return false;
-    seq = rewriter.distribution(node.operands.inputs[0]).logical[Dim::seq];
     Ring ring(rewriter, node, attention ? attention->rule : gradient->rule, places);
     if (!ring.is_needed()) return false;
     attention ? ring.forward() : ring.backward();
     return true;
   });
   std::vector<Node>& nodes = rewriter.graph().nodes;
-  for (const auto& [member, value] : places) {
-    nodes.insert(
-        nodes.begin(),
-        {ops::Places{{}, zigzag(seq, rewriter.members(*axis), member)}, {{}, {}, {value}}, 0, Phase::setup});
-  }
+  for (const auto& [name, fill] : places) nodes.insert(nodes.begin(), fill);
 }
 
 }  // namespace lockstep

@@ -6,7 +6,8 @@
 namespace lockstep {
 namespace {
 
-/// How many of a node's leading inputs have a row for each token, if it is a product that treats each row alone.
+/// How many of a node's leading inputs have a row for each token, if it is a product that treats each row
+/// alone.
 size_t row_inputs(const Node& node) {
   if (const auto* gradient = node.op.as<ops::LinearInputGrad>()) return gradient->count;
   return node.op.as<ops::Linear>() ? 1 : 0;
@@ -24,7 +25,8 @@ bool scatters_rows(const Node& node) {
 
 class RowOverlap {
  public:
-  RowOverlap(Rewriter& rewriter, size_t axis) : rewriter_(rewriter), graph_(rewriter.graph()), axis_(axis), members_(rewriter.members(axis)) {
+  RowOverlap(Rewriter& rewriter, size_t axis)
+      : rewriter_(rewriter), graph_(rewriter.graph()), axis_(axis), members_(rewriter.members(axis)) {
     std::map<ValueId, ValueId> unread_gathers;
     std::set<ValueId> unread_products;
     for (const Node& node : graph_.nodes) {
@@ -49,9 +51,7 @@ class RowOverlap {
     if (scatters_rows(node)) return scattered_to_.contains(updates[0]);
     if (gathers_rows(node)) {
       if (gathered_from_.contains(outputs[0])) return true;
-      const size_t mark = rewriter_.mark();
-      rewriter_.emit(node.op, inputs, outputs);
-      rewriter_.start_before_last_product(mark);
+      graph_.nodes.insert(earliest_useful_place(node), node);
       return true;
     }
     if (row_inputs(node) == 0) return false;
@@ -65,9 +65,26 @@ class RowOverlap {
   }
 
  private:
+  /// For a gather that no product takes over: ahead of the last product of its section and phase, which then
+  /// hides it, unless it depends on that one.
+  std::vector<Node>::iterator earliest_useful_place(const Node& gather) {
+    for (auto node = graph_.nodes.end(); node != graph_.nodes.begin();) {
+      --node;
+      bool holds_back =
+          node->section != gather.section || node->phase != gather.phase || node->loop.has_value();
+      node->operands.for_each([&](ValueId id, Side side) {
+        holds_back = holds_back || (side != Side::inputs && graph_.whole_of(id) == gather.operands.inputs[0]);
+      });
+      if (holds_back) break;
+      if (node->op.cost(graph_.types_of(*node)).flops > 0) return node;
+    }
+    return graph_.nodes.end();
+  }
+
   /// The rows of the member `distance` on.
   ValueId rows_at(ValueId whole, int64_t distance) {
-    return graph_.add_window(whole, part_of({0, rewriter_.type(whole).rows()}, members_, rewriter_.member_at(axis_, distance)));
+    return graph_.add_window(
+        whole, part_of({0, rewriter_.type(whole).rows()}, members_, rewriter_.member_at(axis_, distance)));
   }
 
   void exchange(int64_t distance, ValueId sent, ValueId received) {

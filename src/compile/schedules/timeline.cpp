@@ -20,9 +20,10 @@ double duration_of(Action::Work work, const StageCost& cost) {
 /// Runs each rank until it lacks a result, and again when that result comes.
 class Simulation {
  public:
-  Simulation(const Schedule& schedule, std::span<const StageCost> by_stage)
+  Simulation(const Schedule& schedule, std::span<const StageCost> by_stage, double transfer_time)
       : schedule_(schedule),
         by_stage_(by_stage),
+        transfer_time_(transfer_time),
         results_(2 * schedule.stages.size() * schedule.micro_batches),
         runnable_(schedule.actions.size()) {
     timeline_.actions.resize(schedule.actions.size());
@@ -48,6 +49,7 @@ class Simulation {
   /// The output of an F or a B.
   struct Result {
     double time = -1;
+    size_t rank = 0;  ///< That made it.
     int64_t waiting_rank = -1;
 
     bool is_ready() const { return time >= 0; }
@@ -85,20 +87,21 @@ class Simulation {
         input->waiting_rank = static_cast<int64_t>(rank);
         return false;
       }
-      start = std::max(start, input->time);
+      start = std::max(start, input->time + (input->rank == rank ? 0 : transfer_time_));
     }
     timeline_.work += duration;
     for (const Action& action : unit) {
       intervals.push_back({start, start + duration});
-      if (action.work != Action::Work::weights) deliver(action, start + duration);
+      if (action.work != Action::Work::weights) deliver(action, rank, start + duration);
     }
     return true;
   }
 
-  void deliver(const Action& action, double time) {
+  void deliver(const Action& action, size_t rank, double time) {
     Result& output = action.work == Action::Work::forward ? activation(action.stage, action.micro_batch)
                                                           : gradient(action.stage, action.micro_batch);
     output.time = time;
+    output.rank = rank;
     if (output.waiting_rank >= 0) runnable_.push_back(output.waiting_rank);
   }
 
@@ -127,6 +130,7 @@ class Simulation {
 
   const Schedule& schedule_;
   std::span<const StageCost> by_stage_;
+  double transfer_time_;
   std::vector<Result> results_;  ///< [stage, micro-batch, activation or gradient]
   std::vector<size_t> runnable_;
   Timeline timeline_;
@@ -135,10 +139,10 @@ class Simulation {
 
 }  // namespace
 
-Timeline simulate(const Schedule& schedule, std::span<const StageCost> by_stage) {
+Timeline simulate(const Schedule& schedule, std::span<const StageCost> by_stage, double transfer_time) {
   LOCKSTEP_CHECK(by_stage.size() == schedule.stages.size(), "{} costs for {} stages", by_stage.size(),
                  schedule.stages.size());
-  return Simulation(schedule, by_stage).run();
+  return Simulation(schedule, by_stage, transfer_time).run();
 }
 
 std::vector<StageCost> equal_stage_costs(const PipelineShape& shape, StageCost per_rank) {

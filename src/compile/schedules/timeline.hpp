@@ -32,9 +32,9 @@ struct Timeline {
   double idle() const { return step_time - work; }
 };
 
-/// Starts each action as early as possible. Transfers are free, and a pair takes the sum of its two actions.
-/// Aborts if the schedule cannot finish.
-Timeline simulate(const Schedule& schedule, std::span<const StageCost> by_stage);
+/// Starts each action as early as possible. A result takes `transfer_time` to reach another rank and holds up
+/// neither, and a pair takes the sum of its two actions. Aborts if the schedule cannot finish.
+Timeline simulate(const Schedule& schedule, std::span<const StageCost> by_stage, double transfer_time = 0);
 
 /// Equal stages, given the cost of 1/ranks of the model.
 std::vector<StageCost> equal_stage_costs(const PipelineShape& shape, StageCost per_rank = {});

@@ -16,7 +16,8 @@ struct Add : OpRules {
 
 /// Inputs of one shape -> the sum of the first `terms` of them, which may take the first one's place.
 ///
-/// Each operand is fp32 or bf16. They are added in order, in fp32, and rounded once. One term is a copy.
+/// Each operand is fp32 or bf16. They are added in order, in fp32, and rounded once. One term is a copy, and
+/// none gives zeros.
 struct Sum : OpRules {
   static constexpr std::string_view name = "sum";
   size_t terms = 1;

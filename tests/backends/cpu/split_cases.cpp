@@ -71,6 +71,7 @@ std::vector<Case> split_cases() {
   const Shape rows = tokens_of(1, 131).followed_by({{Dim::hidden, 77}});
   const Shape flat{{Dim::element, 20011}};
   return {
+      {"sum_of_nothing", sum_of_terms(rows, "a", 0, 'a')},
       {"sum_that_copies", sum_of_terms(rows, "a", 1, 'a')},
       {"sum_that_rounds", sum_of_terms(rows, "w", 1, 'a')},
       {"sum_that_widens", sum_of_terms(flat, "aa", 1, 'w')},

@@ -133,4 +133,10 @@ TEST(TableConditions, TooFewMicroBatchesNeverRaiseThePeak) {
 }
 
 }  // namespace
+TEST(Timeline, HasATransferOnGpipesCriticalPathOnlyOnceInEachDirection) {
+  const PipelineShape shape{ScheduleKind::gpipe, 4};
+  EXPECT_EQ(simulate(schedule_of(shape, 8), equal_stage_costs(shape), 0.25).step_time,
+            timeline_of(shape, 8).step_time + 2 * 3 * 0.25);
+}
+
 }  // namespace lockstep::testing

@@ -24,8 +24,9 @@ class MetricsTest : public ::testing::Test {
 };
 
 TEST_F(MetricsTest, ALineHasEveryFieldAndItsFloatsRoundTrip) {
+  const std::vector<std::vector<int64_t>> loads{{1, 2}, {3, 0}};
   MetricsFile(folder.path(), 0)
-      .append({1, 0.1 + 0.2, 1.0 / 3, 3e-5, 8, int64_t{1} << 60, 0.5, 16, 0.25, 2, 3, 4, 1.75});
+      .append({1, 0.1 + 0.2, 1.0 / 3, 3e-5, 8, int64_t{1} << 60, 0.5, 16, 0.25, 2, 3, 4, 1.75, 7, loads});
   const Json expected = {{"step", 1},
                          {"loss", 0.1 + 0.2},
                          {"grad_norm", 1.0 / 3},
@@ -38,7 +39,9 @@ TEST_F(MetricsTest, ALineHasEveryFieldAndItsFloatsRoundTrip) {
                          {"ranks", 2},
                          {"arena_bytes", 3},
                          {"sent_bytes", 4},
-                         {"validation_loss", 1.75}};
+                         {"validation_loss", 1.75},
+                         {"targets", 7},
+                         {"expert_load", loads}};
   EXPECT_EQ(parse_json(contents(), "line").dump(), expected.dump());
 }
 

@@ -1,0 +1,5 @@
+add_executable(layouts_benchmark layouts.cpp timed_step.cpp)
+target_include_directories(layouts_benchmark PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(layouts_benchmark PRIVATE lockstep_train)
+# It only waits for the engine.
+target_compile_options(layouts_benchmark PRIVATE -O0)

@@ -1,0 +1,155 @@
+// Measurements of tensor, context, expert and pipeline parallelism, in alternating rounds.
+//
+//   layouts_benchmark [ROUNDS [TEXT]]   those whose names hold TEXT
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "timed_step.hpp"
+#include "train/profile.hpp"
+
+namespace lockstep {
+namespace {
+
+using Sets = std::vector<std::string>;
+/// The figures of one round, each a share of 1.
+using Figures = std::vector<std::pair<std::string_view, double>>;
+
+std::string config_of(std::string_view family, int layers, int hidden, int ffn, int vocab) {
+  return fmt::format(
+      R"({{"model_type": "{}", "num_hidden_layers": {}, "hidden_size": {}, "intermediate_size": {},
+      "vocab_size": {}, "num_attention_heads": 8, "num_key_value_heads": 4}})",
+      family, layers, hidden, ffn, vocab);
+}
+
+std::string small() { return config_of("llama", 8, 512, 1408, 8192); }
+
+/// The link is slowed until a rank's traffic takes a quarter as long as its compute. What that adds to its
+/// idle time is exposed. Idle time within a step is blind to the machine's drift between steps.
+struct SlowedDown {
+  explicit SlowedDown(const Experiment& experiment)
+      : fast(time_step(experiment)),
+        traffic_s(fast.busy_s / 4),
+        slow(time_step(experiment, fast.sent_bytes / traffic_s)) {}
+
+  /// Of the traffic that would hold up a rank that did nothing meanwhile, less what no order of work could
+  /// hide.
+  Figures hidden(double blocking_s, double unavoidable_s) const {
+    const double exposed_s = slow.idle_s() - fast.idle_s();
+    return {{"can be hidden", 1 - unavoidable_s / blocking_s},
+            {"of that, hidden", (blocking_s - exposed_s) / (blocking_s - unavoidable_s)}};
+  }
+
+  TimedStep fast;
+  double traffic_s;
+  TimedStep slow;
+};
+
+/// All of it counts as traffic that can be hidden.
+Figures within_layers(const Experiment& experiment) {
+  const SlowedDown link(experiment);
+  return link.hidden(link.traffic_s, 0);
+}
+
+/// A transfer on the schedule's critical path cannot be hidden.
+Figures pipeline_sends(std::string_view schedule) {
+  const SlowedDown link({small(),
+                         {"data.seq_len=256", "train.global_batch=16", "parallel.pp=2",
+                          fmt::format("parallel.schedule={}", schedule)}});
+  const auto step_s = [&](double transfer_s) {
+    return simulate(link.fast.schedule, link.fast.stage_costs, transfer_s).step_time;
+  };
+  // A rank receives as much as it sends, at other times.
+  return link.hidden(2 * link.traffic_s, step_s(link.traffic_s / 16) - step_s(0));
+}
+
+/// Only the traffic of a pair has other work beside it.
+Figures dualpipe_experts() {
+  const SlowedDown link(
+      {config_of("mixtral", 16, 64, 64, 64),
+       {"data.seq_len=128", "train.global_batch=64", "train.grad_precision=bf16", "train.precision=fp32",
+        "parallel.dp=2", "parallel.ep=2", "parallel.pp=2", "parallel.schedule=dualpipe"},
+       true});
+  const std::vector<Action>& actions = link.fast.schedule.actions[0];
+  const double paired = static_cast<double>(std::ranges::count(actions, true, &Action::paired)) /
+                        static_cast<double>(link.fast.schedule.micro_batches);
+  return link.hidden(link.traffic_s, (1 - paired) * link.traffic_s);
+}
+
+Figures pipeline_idle() {
+  Figures figures;
+  for (const auto& [schedule, measured, implied] : {std::array{"1f1b", "1f1b", "1f1b by its block times"},
+                                                    {"zb-h1", "zb-h1", "zb-h1 by its block times"}}) {
+    const TimedStep step = time_step({small(),
+                                      {"data.seq_len=1024", "train.global_batch=4", "parallel.pp=2",
+                                       fmt::format("parallel.schedule={}", schedule)}});
+    const Timeline timeline = simulate(step.schedule, step.stage_costs);
+    figures.insert(figures.end(), {{measured, step.idle_s() / step.span_s},
+                                   {implied, timeline.idle() / timeline.step_time}});
+  }
+  return figures;
+}
+
+/// Two experts of half the width have the dense layer's active parameters.
+Figures experts_speed(int global_batch, int micro_batch) {
+  const Sets sets{"data.seq_len=1024", fmt::format("train.global_batch={}", global_batch),
+                  fmt::format("train.micro_batch={}", micro_batch)};
+  return {{"of the dense speed", time_step({small(), sets}).whole_s /
+                                     time_step({config_of("mixtral", 8, 512, 704, 8192), sets}).whole_s}};
+}
+
+std::vector<std::pair<std::string_view, std::function<Figures()>>> measurements() {
+  const auto overlap = [](std::string config, Sets sets, bool paced) {
+    return [experiment = Experiment{std::move(config), std::move(sets), paced}] {
+      return within_layers(experiment);
+    };
+  };
+  return {
+      {"ring attention, cp 2",
+       overlap(config_of("llama", 4, 256, 256, 256),
+               {"data.seq_len=4096", "train.global_batch=4", "parallel.cp=2"}, false)},
+      {"ring attention, cp 4, paced",
+       overlap(config_of("llama", 4, 64, 64, 64),
+               {"data.seq_len=1024", "train.global_batch=4", "parallel.cp=4"}, true)},
+      {"sequence parallelism, tp 2",
+       overlap(small(), {"data.seq_len=1024", "train.global_batch=2", "parallel.tp=2", "parallel.sp=true"},
+               false)},
+      {"sequence parallelism, tp 4, paced",
+       overlap(config_of("llama", 8, 256, 704, 256),
+               {"data.seq_len=256", "train.global_batch=1", "parallel.tp=4", "parallel.sp=true"}, true)},
+      {"pipeline sends, gpipe", [] { return pipeline_sends("gpipe"); }},
+      {"pipeline sends, 1f1b", [] { return pipeline_sends("1f1b"); }},
+      {"pipeline sends, zb-h1", [] { return pipeline_sends("zb-h1"); }},
+      {"dualpipe's expert traffic, paced", dualpipe_experts},
+      {"idle share, pp 2", pipeline_idle},
+      {"8 experts, 2 x 1024 tokens a step", [] { return experts_speed(2, 1); }},
+      {"8 experts, 8 x 1024 tokens a step", [] { return experts_speed(8, 2); }}};
+}
+
+void report(std::string_view name, const std::function<Figures()>& measure, int rounds) {
+  std::vector<Figures> all(static_cast<size_t>(rounds));
+  std::ranges::generate(all, measure);
+  fmt::print("{}\n", name);
+  for (size_t figure = 0; figure < all.front().size(); ++figure) {
+    std::vector<double> percents(all.size());
+    std::ranges::transform(all, percents.begin(),
+                           [&](const Figures& round) { return 100 * round[figure].second; });
+    fmt::print("  {:<28}{:5.1f}% ({:.1f} to {:.1f})\n", all.front()[figure].first, median(percents),
+               std::ranges::min(percents), std::ranges::max(percents));
+  }
+  std::fflush(stdout);
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): it has no input to refuse.
+  const std::vector<std::string> arguments(words + 1, words + count);
+  for (const auto& [name, measure] : lockstep::measurements()) {
+    if (arguments.size() < 2 || name.find(arguments[1]) != std::string_view::npos) {
+      lockstep::report(name, measure, arguments.empty() ? 5 : std::max(1, std::stoi(arguments[0])));
+    }
+  }
+}
