@@ -46,7 +46,7 @@ test: ## Build and run the tests
 	$(call build_and_test,$(BUILD_DIR))
 
 test-layouts: test ## Then all 2,200 random layouts, of which make test runs a share
-	LOCKSTEP_ALL_LAYOUTS=1 $(BUILD_DIR)/tests/train_test --gtest_filter='RandomLayouts.*'
+	LOCKSTEP_ALL_LAYOUTS=1 ctest --test-dir $(BUILD_DIR) --parallel $(JOBS) --output-on-failure -R Shards/RandomLayouts
 
 test-sanitized: ## The same under AddressSanitizer and UBSan
 	$(install) build test

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 
 #include "timed_step.hpp"
 #include "train/profile.hpp"
@@ -17,29 +18,34 @@ using Sets = std::vector<std::string>;
 /// The figures of one round, each a share of 1.
 using Figures = std::vector<std::pair<std::string_view, double>>;
 
-std::string config_of(std::string_view family, int layers, int hidden, int ffn, int vocab) {
+std::string config_of(std::string_view family, int layers, int hidden, int ffn, int vocab,
+                      std::string_view more = "") {
   return fmt::format(
       R"({{"model_type": "{}", "num_hidden_layers": {}, "hidden_size": {}, "intermediate_size": {},
-      "vocab_size": {}, "num_attention_heads": 8, "num_key_value_heads": 4}})",
-      family, layers, hidden, ffn, vocab);
+      "vocab_size": {}, "num_attention_heads": 8, "num_key_value_heads": 4{}}})",
+      family, layers, hidden, ffn, vocab, more);
 }
 
 std::string small() { return config_of("llama", 8, 512, 1408, 8192); }
 
-/// The link is slowed until a rank's traffic takes a quarter as long as its compute. What that adds to its
-/// idle time is exposed. Idle time within a step is blind to the machine's drift between steps.
+/// What a step's span has beyond that which its own block times imply if transfers are free. It is blind to
+/// the machine's drift between steps.
+double lost_s(const TimedStep& step) {
+  return step.span_s - simulate(step.schedule, step.stage_costs).step_time;
+}
+
+/// The link is slowed until sending `bytes`, or else all that a rank sends, takes a quarter as long as its
+/// compute. Whatever time that loses counts against those bytes.
 struct SlowedDown {
-  explicit SlowedDown(const Experiment& experiment)
+  explicit SlowedDown(const Experiment& experiment, std::optional<double> bytes = {})
       : fast(time_step(experiment)),
         traffic_s(fast.busy_s / 4),
-        slow(time_step(experiment, fast.sent_bytes / traffic_s)) {}
+        slow(time_step(experiment, bytes.value_or(fast.sent_bytes) / traffic_s)) {}
 
-  /// Of the traffic that would hold up a rank that did nothing meanwhile, less what no order of work could
-  /// hide.
-  Figures hidden(double blocking_s, double unavoidable_s) const {
-    const double exposed_s = slow.idle_s() - fast.idle_s();
-    return {{"can be hidden", 1 - unavoidable_s / blocking_s},
-            {"of that, hidden", (blocking_s - exposed_s) / (blocking_s - unavoidable_s)}};
+  Figures hidden(double unavoidable_s) const {
+    const double exposed_s = lost_s(slow) - lost_s(fast);
+    return {{"can be hidden", 1 - unavoidable_s / traffic_s},
+            {"of that, hidden", (traffic_s - exposed_s) / (traffic_s - unavoidable_s)}};
   }
 
   TimedStep fast;
@@ -47,35 +53,38 @@ struct SlowedDown {
   TimedStep slow;
 };
 
-/// All of it counts as traffic that can be hidden.
-Figures within_layers(const Experiment& experiment) {
-  const SlowedDown link(experiment);
-  return link.hidden(link.traffic_s, 0);
-}
-
-/// A transfer on the schedule's critical path cannot be hidden.
-Figures pipeline_sends(std::string_view schedule) {
-  const SlowedDown link({small(),
-                         {"data.seq_len=256", "train.global_batch=16", "parallel.pp=2",
-                          fmt::format("parallel.schedule={}", schedule)}});
-  const auto step_s = [&](double transfer_s) {
-    return simulate(link.fast.schedule, link.fast.stage_costs, transfer_s).step_time;
-  };
-  // A rank receives as much as it sends, at other times.
-  return link.hidden(2 * link.traffic_s, step_s(link.traffic_s / 16) - step_s(0));
-}
-
-/// Only the traffic of a pair has other work beside it.
-Figures dualpipe_experts() {
+/// What the transfers add to the schedule's critical path cannot be hidden.
+Figures pipeline_sends(std::string_view schedule, bool paced) {
+  constexpr int micro_batches = 16;
   const SlowedDown link(
-      {config_of("mixtral", 16, 64, 64, 64),
-       {"data.seq_len=128", "train.global_batch=64", "train.grad_precision=bf16", "train.precision=fp32",
-        "parallel.dp=2", "parallel.ep=2", "parallel.pp=2", "parallel.schedule=dualpipe"},
-       true});
-  const std::vector<Action>& actions = link.fast.schedule.actions[0];
-  const double paired = static_cast<double>(std::ranges::count(actions, true, &Action::paired)) /
-                        static_cast<double>(link.fast.schedule.micro_batches);
-  return link.hidden(link.traffic_s, (1 - paired) * link.traffic_s);
+      {paced ? config_of("llama", 4, 128, 352, 64) : small(),
+       {fmt::format("data.seq_len={}", paced ? 64 : 256), fmt::format("train.global_batch={}", micro_batches),
+        "parallel.pp=2", fmt::format("parallel.schedule={}", schedule)},
+       paced});
+  const auto step_s = [&](double transfer_s) {
+    return simulate(link.slow.schedule, link.slow.stage_costs, transfer_s).step_time;
+  };
+  return link.hidden(step_s(link.traffic_s / micro_batches) - step_s(0));
+}
+
+/// Every token takes both of two experts, so the load is even. Only the traffic of a pair has other work
+/// beside it; under a schedule without pairs all of it is counted, to show that the measure can read zero.
+Figures expert_traffic(std::string_view schedule) {
+  constexpr int layers = 16;
+  constexpr int width = 64;
+  constexpr int seq = 128;
+  constexpr int micro_batches = 16;
+  constexpr double bytes = 4.0 * seq * width * sizeof(float) * micro_batches * layers / 2;
+  const SlowedDown link(
+      {config_of("mixtral", layers, width, width, width, R"(, "num_local_experts": 2)"),
+       {fmt::format("data.seq_len={}", seq), fmt::format("train.global_batch={}", 2 * micro_batches),
+        "train.precision=fp32", "parallel.dp=2", "parallel.ep=2", "parallel.pp=2",
+        fmt::format("parallel.schedule={}", schedule)},
+       true},
+      bytes);
+  const auto pairs =
+      static_cast<double>(std::ranges::count(link.fast.schedule.actions[0], true, &Action::paired));
+  return link.hidden(pairs > 0 ? (1 - pairs / micro_batches) * link.traffic_s : 0);
 }
 
 Figures pipeline_idle() {
@@ -103,7 +112,7 @@ Figures experts_speed(int global_batch, int micro_batch) {
 std::vector<std::pair<std::string_view, std::function<Figures()>>> measurements() {
   const auto overlap = [](std::string config, Sets sets, bool paced) {
     return [experiment = Experiment{std::move(config), std::move(sets), paced}] {
-      return within_layers(experiment);
+      return SlowedDown(experiment).hidden(0);
     };
   };
   return {
@@ -119,10 +128,14 @@ std::vector<std::pair<std::string_view, std::function<Figures()>>> measurements(
       {"sequence parallelism, tp 4, paced",
        overlap(config_of("llama", 8, 256, 704, 256),
                {"data.seq_len=256", "train.global_batch=1", "parallel.tp=4", "parallel.sp=true"}, true)},
-      {"pipeline sends, gpipe", [] { return pipeline_sends("gpipe"); }},
-      {"pipeline sends, 1f1b", [] { return pipeline_sends("1f1b"); }},
-      {"pipeline sends, zb-h1", [] { return pipeline_sends("zb-h1"); }},
-      {"dualpipe's expert traffic, paced", dualpipe_experts},
+      {"control: tp 2 alone, paced",
+       overlap(config_of("llama", 4, 256, 704, 256),
+               {"data.seq_len=128", "train.global_batch=1", "parallel.tp=2"}, true)},
+      {"pipeline sends, gpipe", [] { return pipeline_sends("gpipe", false); }},
+      {"pipeline sends, gpipe, paced", [] { return pipeline_sends("gpipe", true); }},
+      {"pipeline sends, zb-h2, paced", [] { return pipeline_sends("zb-h2", true); }},
+      {"expert traffic, dualpipe, paced", [] { return expert_traffic("dualpipe"); }},
+      {"control: expert traffic, 1f1b, paced", [] { return expert_traffic("1f1b"); }},
       {"idle share, pp 2", pipeline_idle},
       {"8 experts, 2 x 1024 tokens a step", [] { return experts_speed(2, 1); }},
       {"8 experts, 8 x 1024 tokens a step", [] { return experts_speed(8, 2); }}};

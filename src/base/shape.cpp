@@ -28,26 +28,26 @@ std::string_view name_of(Dim dim) {
 }
 
 Shape::Shape(std::initializer_list<Extent> extents) {
-  extents_.reserve(extents.size());
   for (const Extent& extent : extents) append(extent);
 }
 
 void Shape::append(Extent extent) {
   LOCKSTEP_CHECK(!has(extent.dim), "{} occurs twice in a shape", name_of(extent.dim));
-  extents_.push_back(extent);
+  LOCKSTEP_CHECK(count_ < extents_.size(), "{} has no room for {}", to_string(*this), name_of(extent.dim));
+  extents_[count_++] = extent;
 }
 
-bool Shape::has(Dim dim) const { return std::ranges::find(extents_, dim, &Extent::dim) != extents_.end(); }
+bool Shape::has(Dim dim) const { return std::ranges::find(*this, dim, &Extent::dim) != end(); }
 
 int64_t Shape::operator[](Dim dim) const {
-  const auto found = std::ranges::find(extents_, dim, &Extent::dim);
-  LOCKSTEP_CHECK(found != extents_.end(), "{} has no dimension {}", to_string(*this), name_of(dim));
+  const auto found = std::ranges::find(*this, dim, &Extent::dim);
+  LOCKSTEP_CHECK(found != end(), "{} has no dimension {}", to_string(*this), name_of(dim));
   return found->size;
 }
 
 int64_t Shape::elements() const {
   int64_t count = 1;
-  for (const Extent& extent : extents_) count *= extent.size;
+  for (const Extent& extent : *this) count *= extent.size;
   return count;
 }
 
@@ -61,8 +61,10 @@ Shape Shape::resized(Dim dim, int64_t size) const {
 Shape Shape::without(Dim dim) const { return without(Shape{{dim, 1}}); }
 
 Shape Shape::without(const Shape& other) const {
-  Shape result = *this;
-  std::erase_if(result.extents_, [&](const Extent& extent) { return other.has(extent.dim); });
+  Shape result;
+  for (const Extent& extent : *this) {
+    if (!other.has(extent.dim)) result.append(extent);
+  }
   return result;
 }
 
@@ -74,7 +76,7 @@ Shape Shape::followed_by(const Shape& inner) const {
 
 Shape Shape::tokens() const {
   Shape result;
-  for (const Extent& extent : extents_) {
+  for (const Extent& extent : *this) {
     if (!counts_tokens(extent.dim)) break;
     result.append(extent);
   }

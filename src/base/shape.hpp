@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -60,14 +61,16 @@ class Shape {
   Shape features() const { return without(tokens()); }
 
   auto begin() const { return extents_.begin(); }
-  auto end() const { return extents_.end(); }
-  bool empty() const { return extents_.empty(); }
+  auto end() const { return extents_.begin() + count_; }
+  bool empty() const { return count_ == 0; }
   bool operator==(const Shape&) const = default;
 
  private:
   void append(Extent extent);
 
-  std::vector<Extent> extents_;
+  // In place, because the compiler copies shapes all the time. Those beyond the count are zeros.
+  std::array<Extent, 6> extents_{};
+  uint8_t count_ = 0;
 };
 
 struct TensorType {

@@ -12,7 +12,8 @@ class TransfersUnderWay {
   explicit TransfersUnderWay(const Graph& graph) : graph_(graph) {}
 
   void start(const Node& transfer, size_t run) {
-    transfer.operands.for_each([&](ValueId id, Side side) { touches_.push_back({id, side != Side::inputs, run}); });
+    transfer.operands.for_each(
+        [&](ValueId id, Side side) { touches_.push_back({id, side != Side::inputs, run}); });
   }
 
   /// Whether the node has to wait for one, which ends that and all before it.
@@ -35,7 +36,8 @@ class TransfersUnderWay {
   };
 
   bool overlap(ValueId a, ValueId b) const {
-    return graph_.whole_of(a) == graph_.whole_of(b) && !intersect(graph_.rows_of(a), graph_.rows_of(b)).empty();
+    return graph_.whole_of(a) == graph_.whole_of(b) &&
+           !intersect(graph_.rows_of(a), graph_.rows_of(b)).empty();
   }
 
   const Graph& graph_;
@@ -49,7 +51,8 @@ class BlockCutter {
     find_runs();
     place_stores();
     for (size_t run = 0; run < runs_.size(); ++run) write_block(run);
- find_handovers(); }
+    find_handovers();
+  }
 
   GraphBlocks result() && { return std::move(result_); }
 
@@ -64,15 +67,18 @@ class BlockCutter {
     return fmt::format("{} {}", name_of(first.phase), graph_.sections[first.section]);
   }
 
-  /// Streams meet only between blocks, so a node that waits for a transfer starts one: the nodes before it do not
-  /// have to wait too.
+  /// Streams meet only between blocks, so a node that waits for a transfer starts one: the nodes before it do
+  /// not have to wait too.
   void find_runs() {
-    const auto key = [](const Node& node) { return std::tuple(node.section, node.phase, stream_for(node.op), node.loop); };
+    const auto key = [](const Node& node) {
+      return std::tuple(node.section, node.phase, stream_for(node.op), node.loop);
+    };
     TransfersUnderWay transfers(graph_);
     for (const Node& node : graph_.nodes) {
       const Stream stream = stream_for(node.op);
       const bool waits = stream == Stream::compute && transfers.hold_up(node);
-      if (runs_.empty() || waits || key(node) != key(runs_.back().nodes.front())) runs_.push_back({{&node, 0}, {stream}});
+      if (runs_.empty() || waits || key(node) != key(runs_.back().nodes.front()))
+        runs_.push_back({{&node, 0}, {stream}});
       std::span<const Node>& nodes = runs_.back().nodes;
       nodes = {nodes.data(), nodes.size() + 1};
       if (stream != Stream::compute) transfers.start(node, runs_.size());
@@ -85,8 +91,8 @@ class BlockCutter {
     for (size_t run = 0; run < runs_.size(); ++run) {
       for (const Node& node : runs_[run].nodes) {
         node.operands.for_each([&](ValueId operand, Side) {
- const ValueId id = graph_.whole_of(operand);
- if (graph_.values[id].role != Role::activation) return;
+          const ValueId id = graph_.whole_of(operand);
+          if (graph_.values[id].role != Role::activation) return;
           const size_t store = storage_.homes[id].store;
           if (users[store].empty()) in_order_of_use.push_back(store);
           if (users[store].empty() || users[store].back() != run) users[store].push_back(run);
@@ -126,7 +132,8 @@ class BlockCutter {
       view.layout.shape = value.type.shape;
       return view;
     }
-    if (value.role == Role::activation) { const Home home = storage_.homes[id];
+    if (value.role == Role::activation) {
+      const Home home = storage_.homes[id];
       const View& place = places_[home.store];
       layout.row_stride = storage_.stores[home.store].columns;
       return {place.symbol, place.offset + home.column * element_bytes, std::move(layout), place.temporary};
@@ -171,9 +178,11 @@ class BlockCutter {
       for (const ValueId operand : node.operands.inputs) {
         const ValueId id = graph_.whole_of(operand);
         const Node* writer = writers[id];
-        if (writer == nullptr || writer->section == node.section || writer->phase == Phase::recompute) continue;
-        LOCKSTEP_CHECK(result_.handovers.emplace(std::pair(writer->phase, writer->section), view_of(id)).second,
-                       "two values leave {}", graph_.sections[writer->section]);
+        if (writer == nullptr || writer->section == node.section || writer->phase == Phase::recompute)
+          continue;
+        LOCKSTEP_CHECK(
+            result_.handovers.emplace(std::pair(writer->phase, writer->section), view_of(id)).second,
+            "two values leave {}", graph_.sections[writer->section]);
         writers[id] = nullptr;
       }
       for (const ValueId id : node.operands.outputs) writers[graph_.whole_of(id)] = &node;

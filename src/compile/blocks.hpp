@@ -1,8 +1,8 @@
 #pragma once
 
-#include <vector>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "compile/builder.hpp"
 
@@ -30,7 +30,7 @@ struct Frame {
 struct Segment {
   size_t section;
   Phase phase;
-  BlockUse use;  ///< Its symbols are indices into GraphBlocks::symbols.
+  BlockUse use;                ///< Its symbols are indices into GraphBlocks::symbols.
   std::optional<View> loop{};  ///< The flag of the loop that it is part of.
   bool dispatches = false;     ///< It is an all-to-all of expert parallelism.
 };

@@ -33,13 +33,15 @@ ShardedGraph local_graph(const Job& job, const Task& task, int64_t rank) {
   Graph graph = job.materializes_attention ? materialize_attention(task.graph) : task.graph;
   if (divisions.experts) graph = spread_experts(std::move(graph));
   if (task.optimizer) graph = add_recomputation(differentiate(graph), job.recompute, task.schedule.stages);
-  ShardedGraph sharded =
-      store_sums_as(job.gradient_dtype, shard(graph, divisions, rank),
-                    task.schedule.micro_batches * job.mesh.ranks() / job.mesh.pipeline().size);
+  ShardedGraph sharded = shard(graph, divisions, rank);
   Rewriter rewriter(sharded, divisions, rank);
   expand_ring_attention(rewriter);
-  expand_split_head(rewriter);
   expand_experts(rewriter);
+  // Each round of experts is a term of its own, and all chunks of the head together are one. The ranks that
+  // share experts have at most a round for each of them.
+  store_sums_as(job.gradient_dtype, sharded,
+                task.schedule.micro_batches * job.mesh.ranks() / job.mesh.pipeline().size);
+  expand_split_head(rewriter);
   overlap_row_transfers(rewriter);
   return sharded;
 }
@@ -63,15 +65,6 @@ Program compile(const Job& job, int64_t rank) {
   for (auto& [name, routine] : program.routines) order_streams(program, routine);
   allocate(program);
   return program;
-}
-
-Program fullest_program(const Job& job) {
-  Program fullest{job.mesh};
-  for (const int64_t rank : job.mesh.group(0, job.mesh.pipeline())) {
-    if (Program program = compile(job, rank); program.arena_bytes > fullest.arena_bytes)
-      fullest = std::move(program);
-  }
-  return fullest;
 }
 
 }  // namespace lockstep

@@ -13,8 +13,4 @@ Program compile(const Job& job, int64_t rank);
 /// A task's graph as one rank runs it.
 ShardedGraph local_graph(const Job& job, const Task& task, int64_t rank);
 
-/// The program of the stage with the largest arena. Along the other axes, the first rank has the larger part
-/// of whatever is uneven.
-Program fullest_program(const Job& job);
-
 }  // namespace lockstep

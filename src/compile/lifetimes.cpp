@@ -12,23 +12,32 @@ constexpr Placement in_shards = Placement::split(Dim::element);
 /// Uses of a bucket with equal keys share a window. A bucket that gives no key needs none.
 using WindowKey = std::optional<std::tuple<int64_t, size_t, bool>>;
 
-/// So do uses with no other bucket's between them, if `join_neighbours`.
+/// So do uses whose windows would overlap, as when W is postponed, so that a bucket is never whole twice at
+/// once; and uses with no other bucket's between them, if `join_neighbours`.
 template <class Key>
 Windows find_windows(std::span<const BucketUse> uses, std::vector<size_t> BucketUse::* buckets, Key key,
                      bool join_neighbours) {
-  Windows windows;
-  std::map<std::pair<size_t, WindowKey>, size_t> by_key;
-  std::map<size_t, size_t> previous;  // The windows of the latest use that had any, by bucket.
+  std::map<std::pair<size_t, WindowKey>, int64_t> ends;
   for (int64_t index = 0; const BucketUse& use : uses) {
-    std::map<size_t, size_t> current;
+    ++index;
+    for (const size_t bucket : use.*buckets) ends[{bucket, key(bucket, use)}] = index;
+  }
+  Windows windows;
+  std::map<size_t, size_t> latest;  // By bucket.
+  std::set<size_t> previous;        // The buckets of the latest use that had any.
+  for (int64_t index = 0; const BucketUse& use : uses) {
+    std::set<size_t> current;
     for (const size_t bucket : use.*buckets) {
       if (!key(bucket, use)) continue;
-      const size_t fresh =
-          join_neighbours && previous.contains(bucket) ? previous[bucket] : windows.list.size();
-      const size_t window = by_key.try_emplace({bucket, key(bucket, use)}, fresh).first->second;
-      if (window == windows.list.size()) windows.list.push_back({bucket, {index, index}});
-      windows.list[window].uses.end = index + 1;
-      windows.index[{bucket, index}] = current[bucket] = window;
+      const bool is_open = latest.contains(bucket) && windows.list[latest[bucket]].uses.end > index;
+      if (!is_open && !(join_neighbours && previous.contains(bucket))) {
+        latest[bucket] = windows.list.size();
+        windows.list.push_back({bucket});
+      }
+      Range& window = windows.list[latest[bucket]].uses;
+      window = hull(window, {index, ends[{bucket, key(bucket, use)}]});
+      windows.index[{bucket, index}] = latest[bucket];
+      current.insert(bucket);
     }
     if (!current.empty()) previous = std::move(current);
     ++index;

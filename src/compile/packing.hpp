@@ -15,9 +15,7 @@ struct Lifetime {
   Range time{};  ///< In any unit. Empty for something that is never used.
 
   /// Makes it last through `during` as well.
-  void cover(Range during) {
-    time = hull(time, during);
-  }
+  void cover(Range during) { time = hull(time, during); }
 };
 
 struct Packing {

@@ -14,11 +14,13 @@ class Recomputer {
       : graph_(std::move(graph)),
         recompute_(recompute),
         dropped_(graph_.values.size()),
-        needed_(graph_.values.size()), segments_(graph_.sections.size(), -1) {
+        needed_(graph_.values.size()),
+        segments_(graph_.sections.size(), -1) {
     const int64_t length = recompute.mode == Recompute::Mode::full ? recompute.segment_layers : 1;
     for (const Range stage : stages) {
       const Range layers = intersect(stage, {1, std::ssize(graph_.sections) - 1});
-      for (int64_t layer = layers.begin; layer < layers.end; ++layer) segments_[static_cast<size_t>(layer)] = layer - (layer - layers.begin) % length;
+      for (int64_t layer = layers.begin; layer < layers.end; ++layer)
+        segments_[static_cast<size_t>(layer)] = layer - (layer - layers.begin) % length;
     }
   }
 
@@ -39,7 +41,7 @@ class Recomputer {
  private:
   int64_t segment_of(const Node& node) const { return segments_[node.section]; }
 
-void mark_dropped(std::span<const Node> nodes) {
+  void mark_dropped(std::span<const Node> nodes) {
     std::vector<int64_t> segments(graph_.values.size());
     for (const Node& node : nodes) {
       if (node.phase != Phase::forward) continue;
@@ -131,14 +133,10 @@ Graph add_recomputation(Graph graph, const Recompute& recompute, std::span<const
   return Recomputer(std::move(graph), recompute, stages).run();
 }
 
-ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t terms_per_use) {
-  if (dtype == DType::fp32) return sharded;
+void store_sums_as(DType dtype, ShardedGraph& sharded, int64_t terms_per_use) {
+  if (dtype == DType::fp32) return;
   Graph& graph = sharded.graph;
   const bool exact = dtype == DType::fixed64;
-  const auto add_like = [&](ValueId like, Value value) {
-    sharded.distributions.push_back(sharded.distributions[like]);
-    return graph.add_value(std::move(value));
-  };
   std::map<ValueId, TensorType> term_types;
   for (ValueId id = 0; Value & value : graph.values) {
     if (value.role == Role::gradient || (exact && value.is_loss())) {
@@ -152,16 +150,22 @@ ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t terms_per_
   if (exact) {
     add = ops::AccumulateExactly{{}, exact_term_bound(graph, terms_per_use)};
     const TensorType counts{DType::int64, {{Dim::element, 2}}};
+    sharded.distributions.resize(graph.values.size());
     counters = {graph.add_value({std::string(refused_terms_port), counts, Role::total})};
     // Every rank counts its own, whatever the terms' placements.
-    sharded.distributions.push_back({counts.shape, std::vector(sharded.distributions.front().placements.size(), Placement::partial())});
-}
+    sharded.distributions.push_back(
+        {counts.shape, std::vector(sharded.distributions.front().placements.size(), Placement::partial())});
+  }
 
   for (Node& node : std::exchange(graph.nodes, {})) {
+    const auto emit = [&](const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> updates) {
+      graph.add_node(op, std::move(inputs), std::move(updates), node.section, node.phase);
+      graph.nodes.back().loop = node.loop;
+    };
     const auto add_term = [&](ValueId term, ValueId sum) {
       std::vector<ValueId> updates{sum};
       updates.insert(updates.end(), counters.begin(), counters.end());
-      graph.add_node(add, {term}, updates, node.section, node.phase);
+      emit(add, {term}, updates);
     };
     if (node.op.as<ops::Accumulate>()) {
       add_term(node.operands.inputs[0], node.operands.updates[0]);
@@ -170,14 +174,13 @@ ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t terms_per_
     std::vector<std::pair<ValueId, ValueId>> terms;
     for (ValueId& update : node.operands.updates) {
       if (!term_types.contains(update)) continue;
-      terms.emplace_back(add_like(update, {"", term_types[update]}), update);
+      terms.emplace_back(graph.add_value({"", term_types[update]}), update);
       update = terms.back().first;
-      graph.add_node(ops::Clear{}, {}, {update}, node.section, node.phase);
+      emit(ops::Clear{}, {}, {update});
     }
     graph.nodes.push_back(node);
     for (const auto& [term, sum] : terms) add_term(term, sum);
   }
-  return sharded;
 }
 
 }  // namespace lockstep

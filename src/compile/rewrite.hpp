@@ -35,6 +35,6 @@ inline constexpr std::string_view refused_terms_port = "refused_terms";
 /// After sharding: stores the gradients as bf16 or fixed64, and under fixed64 the loss too. Each op then
 /// sums its own term in a temporary, which is rounded once as it is added. A sum has at most
 /// `terms_per_use` terms for each use, counted over all ranks and micro-batches.
-ShardedGraph store_sums_as(DType dtype, ShardedGraph sharded, int64_t terms_per_use);
+void store_sums_as(DType dtype, ShardedGraph& sharded, int64_t terms_per_use);
 
 }  // namespace lockstep

@@ -48,14 +48,16 @@ class Localizer {
       distribution.held.push_back(divisions_.held(extent, distribution.placements, rank_));
       local.shape = local.shape.resized(extent.dim, count_of(distribution.held.back()));
     }
-    if (std::ranges::count(distribution.placements, Placement::split(Dim::row)) > 0) local = local.with_rows(own_rows(local.rows(), rank_).size());
+    if (std::ranges::count(distribution.placements, Placement::split(Dim::row)) > 0)
+      local = local.with_rows(own_rows(local.rows(), rank_).size());
   }
 
   Share share_of(const Node& node) const {
     Share share;
     node.operands.for_each([&](ValueId id, Side) {
       const Distribution& distribution = sharded_.distributions[id];
-      for (size_t i = 0; const auto& [dim, size] : distribution.logical) share.parts.try_emplace(dim, Share::Part{distribution.held[i++], size});
+      for (size_t i = 0; const auto& [dim, size] : distribution.logical)
+        share.parts.try_emplace(dim, Share::Part{distribution.held[i++], size});
     });
     return share;
   }
@@ -73,10 +75,12 @@ class Localizer {
   void change_locally(const ops::Reshard& change, const Node& node) {
     const ValueId source = node.operands.inputs[0];
     const ValueId result = node.operands.outputs[0];
-    LOCKSTEP_CHECK(change.from == Placement::replicated() && (change.to == Placement::partial() || change.to.dim == Dim::row),
+    LOCKSTEP_CHECK(change.from == Placement::replicated() &&
+                       (change.to == Placement::partial() || change.to.dim == Dim::row),
                    "nothing makes the change {}", change.attributes());
     if (change.to == Placement::partial()) {
-      add_sum(divisions_.mesh.coordinate(rank_, divisions_.axes[change.axis]) == 0 ? 1 : 0, source, result, node);
+      add_sum(divisions_.mesh.coordinate(rank_, divisions_.axes[change.axis]) == 0 ? 1 : 0, source, result,
+              node);
       return;
     }
     const Range rows = own_rows(graph_.values[source].type.rows(), rank_);
@@ -95,9 +99,11 @@ class Localizer {
     const Distribution& distribution = sharded_.distributions[shard];
     for (const int64_t member : divisions_.mesh.group(rank_, divisions_.axes[change.axis])) {
       change.counts.push_back(dim == Dim::row ? own_rows(type.rows(), member).size()
-                              : count_of(divisions_.held({dim, distribution.logical[dim]}, distribution.placements, member)));
+                                              : count_of(divisions_.held({dim, distribution.logical[dim]},
+                                                                         distribution.placements, member)));
     }
-    for (auto outer = type.shape.begin(); dim != Dim::row && outer->dim != dim; ++outer) change.stretches *= outer->size;
+    for (auto outer = type.shape.begin(); dim != Dim::row && outer->dim != dim; ++outer)
+      change.stretches *= outer->size;
   }
 
   void add_collective(ops::Reshard change, const Node& node) {

@@ -56,9 +56,9 @@ inline Stream stream_for(const Op& op) {
   return op.runner() == Runner::transport ? Stream::communication : Stream::compute;
 }
 
-
 inline std::string_view name_of(Stream stream) {
-  constexpr std::array<std::string_view, stream_count> names{"compute", "communication", "sending", "receiving"};
+  constexpr std::array<std::string_view, stream_count> names{"compute", "communication", "sending",
+                                                             "receiving"};
   return names[static_cast<size_t>(stream)];
 }
 

@@ -10,7 +10,8 @@ namespace {
 /// Starts with a store for each value, numbered as the values are, and merges them.
 class StoreMerger {
  public:
-  explicit StoreMerger(const Graph& graph) : graph_(graph), tenants_(graph.values.size()), travels_(graph.values.size()) {
+  explicit StoreMerger(const Graph& graph)
+      : graph_(graph), tenants_(graph.values.size()), travels_(graph.values.size()) {
     for (ValueId id = 0; id < graph.values.size(); ++id) {
       const TensorType& type = graph.values[id].type;
       result_.stores.push_back({type.shape.features().elements(), type.bytes()});
@@ -58,7 +59,8 @@ class StoreMerger {
 
   bool can_move(ValueId guest, ValueId host) const {
     const auto travels = [&](ValueId id) { return travels_[id]; };
-    return fills_its_store(guest) && (fills_its_store(host) || std::ranges::none_of(tenants_[result_.homes[guest].store], travels));
+    return fills_its_store(guest) &&
+           (fills_its_store(host) || std::ranges::none_of(tenants_[result_.homes[guest].store], travels));
   }
 
   void move_store(size_t store, Home to) {
@@ -71,14 +73,16 @@ class StoreMerger {
   const Graph& graph_;
   Stores result_;
   std::vector<std::vector<ValueId>> tenants_;
- std::vector<bool> travels_;
+  std::vector<bool> travels_;
 };
 
 }  // namespace
 
 Stores share_storage(const Graph& graph) {
   StoreMerger merger(graph);
-  const auto has_own_memory = [&](ValueId id) { return graph.values[id].role == Role::activation && !graph.values[id].window; };
+  const auto has_own_memory = [&](ValueId id) {
+    return graph.values[id].role == Role::activation && !graph.values[id].window;
+  };
   std::vector<const Node*> writer(graph.values.size());
   std::vector<const Node*> last_user(graph.values.size());
   for (const Node& node : graph.nodes) {
@@ -97,9 +101,12 @@ Stores share_storage(const Graph& graph) {
     for (const Storage::Overwrite& overwrite : node.op.storage().overwrites) {
       const ValueId output = node.operands.outputs[overwrite.output];
       const ValueId input = node.operands.inputs[overwrite.input];
-      if (!has_own_memory(input) || !has_own_memory(output) || graph.values[input].type != graph.values[output].type) continue;
+      if (!has_own_memory(input) || !has_own_memory(output) ||
+          graph.values[input].type != graph.values[output].type)
+        continue;
       // A value that comes from another section may come from another rank, into a buffer of its own.
-      if (last_user[input] == &node && writer[input]->section == node.section && std::ranges::count(node.operands.inputs, input) == 1) {
+      if (last_user[input] == &node && writer[input]->section == node.section &&
+          std::ranges::count(node.operands.inputs, input) == 1) {
         merger.place_together(output, input);
       }
     }

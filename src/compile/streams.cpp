@@ -12,10 +12,13 @@ namespace {
 using Frontier = std::array<size_t, stream_count>;
 
 void advance(Frontier& frontier, const Frontier& other) {
-  for (size_t stream = 0; stream < stream_count; ++stream) frontier[stream] = std::max(frontier[stream], other[stream]);
+  for (size_t stream = 0; stream < stream_count; ++stream)
+    frontier[stream] = std::max(frontier[stream], other[stream]);
 }
 
-size_t stream_number(const Program& program, const Call& call) { return static_cast<size_t>(program.stream_of(call)); }
+size_t stream_number(const Program& program, const Call& call) {
+  return static_cast<size_t>(program.stream_of(call));
+}
 
 constexpr auto compute_number = static_cast<size_t>(Stream::compute);
 
@@ -25,7 +28,8 @@ class Users {
   /// Moves `needed` past those that a new use must follow.
   void conflicts(BufferId buffer, const SlotUse& use, Frontier& needed) {
     for (const Stretch& stretch : stretches_[buffer]) {
-      if (!intersect(stretch.bytes, use.bytes).empty()) advance(needed, use.writes ? stretch.all : stretch.writes);
+      if (!intersect(stretch.bytes, use.bytes).empty())
+        advance(needed, use.writes ? stretch.all : stretch.writes);
     }
   }
 
@@ -50,7 +54,8 @@ class Users {
 /// For each call, the calls of the loop that it is in; none if it is in no loop.
 std::vector<Range> loops_around(const Routine& routine) {
   std::vector<Range> around(routine.calls.size());
-  for (const Loop& loop : routine.loops) std::fill(around.begin() + loop.calls.begin, around.begin() + loop.calls.end, loop.calls);
+  for (const Loop& loop : routine.loops)
+    std::fill(around.begin() + loop.calls.begin, around.begin() + loop.calls.end, loop.calls);
   return around;
 }
 
@@ -74,7 +79,8 @@ void order_streams(const Program& program, Routine& routine) {
       users.conflicts(call.buffers[slot], slots[slot], needed);
       if (!loop.empty()) in_loop.conflicts(call.buffers[slot], slots[slot], needed);
       // Every later call follows the compute stream anyway.
-      if (stream != compute_number) (loop.empty() ? users : in_loop).note(call.buffers[slot], slots[slot], stream, index);
+      if (stream != compute_number)
+        (loop.empty() ? users : in_loop).note(call.buffers[slot], slots[slot], stream, index);
     }
     passed[stream][stream] = index + 1;
     for (size_t other = 0; other < stream_count; ++other) {

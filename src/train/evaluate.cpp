@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
-#include "compile/compile.hpp"
+
 #include "train/starting_point.hpp"
 #include "train/state.hpp"
 
@@ -27,7 +27,7 @@ Evaluation evaluate(const Settings& settings, const Launcher& launcher, Log& log
   }
   const Platform platform = choose_platform(settings, launcher, start.precision_so_far());
   const Job job = evaluation_job(settings, source.model, platform);
-  check_memory(platform, fullest_program(job));
+  check_memory(platform, job);
   const Corpus corpus("data.validation", settings.data.validation, tokenizer_for(settings.data, source).get(),
                       source.model.vocab_size);
   const DocumentMask mask = document_mask_for(settings.data, source);

@@ -6,7 +6,7 @@
 #include "backends/local/local.hpp"
 #include "base/error.hpp"
 #include "base/random.hpp"
-#include "compile/compile.hpp"
+
 #include "train/predictor.hpp"
 #include "train/starting_point.hpp"
 #include "train/state.hpp"
@@ -74,7 +74,7 @@ void generate(const GenerateRequest& request, Log& log, const std::function<void
 
   const Platform platform = choose_platform({}, Launcher(), DType::fp32);
   const Job job = Predictor::job(source.model, platform, capacity);
-  check_memory(platform, compile(job, 0));
+  check_memory(platform, job);
   run_local_ranks(1, [&](Transport& transport) {
     Rank rank(job, platform, transport);
     load_weights(rank, source.weights.get());

@@ -15,13 +15,14 @@ std::optional<int64_t> Launcher::fixed_ranks() const {
   return process_ ? std::optional(process_->transport.ranks()) : std::nullopt;
 }
 
-int64_t Launcher::ranks_on_this_machine(int64_t ranks) const {
-  if (!process_) return ranks;
-  const Transport& transport = process_->transport;
-  int64_t count = 0;
-  for (int64_t rank = 0; rank < ranks; ++rank)
-    count += transport.node_of(rank) == transport.node_of(transport.rank()) ? 1 : 0;
-  return count;
+std::vector<int64_t> Launcher::ranks_on_this_machine(int64_t ranks) const {
+  const auto node_of = [&](int64_t rank) { return process_ ? process_->transport.node_of(rank) : 0; };
+  const int64_t own = node_of(process_ ? process_->transport.rank() : 0);
+  std::vector<int64_t> here;
+  for (int64_t rank = 0; rank < ranks; ++rank) {
+    if (node_of(rank) == own) here.push_back(rank);
+  }
+  return here;
 }
 
 void Launcher::run(int64_t ranks, const std::function<void(Transport&)>& rank_main) const {

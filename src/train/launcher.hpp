@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "backends/mpi/mpi.hpp"
 
@@ -22,7 +23,7 @@ class Launcher {
   /// Whether this process has rank 0.
   bool leads() const { return process_ == nullptr || process_->transport.rank() == 0; }
   // Of a run with `ranks` in all.
-  int64_t ranks_on_this_machine(int64_t ranks) const;
+  std::vector<int64_t> ranks_on_this_machine(int64_t ranks) const;
   int64_t ranks_sharing_cores(int64_t ranks) const {
     return process_ ? process_->ranks_sharing_cores : ranks;
   }

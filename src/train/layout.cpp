@@ -89,16 +89,16 @@ void check_sequence(const Settings& settings) {
   const int64_t seq_len = settings.data.seq_len;
   const int64_t parts = parallel.cp * (parallel.sp ? parallel.tp : 1);
   if (seq_len >= parts) return;
-  if (parallel.cp > seq_len) {
-    refuse(
-        "data.seq_len = {} is too short to split over parallel.cp = {} ranks. Set parallel.cp to {} or less, "
-        "or data.seq_len to at least {}.",
-        seq_len, parallel.cp, std::max<int64_t>(1, seq_len / (parts / parallel.cp)), parts);
-  }
+  const int64_t per_context = parts / parallel.cp;
+  std::string remedy = "parallel.sp to false";
+  if (seq_len >= per_context) remedy = fmt::format("parallel.cp to {} or less", seq_len / per_context);
+  if (seq_len < per_context && seq_len < parallel.cp)
+    remedy += fmt::format(" and parallel.cp to {} or less", seq_len);
   refuse(
-      "data.seq_len = {} is too short to split over parallel.cp x tp = {} x {} = {} ranks, as parallel.sp "
-      "does. Set parallel.sp to false, or data.seq_len to at least {}.",
-      seq_len, parallel.cp, parallel.tp, parts, parts);
+      "data.seq_len = {} is too short to split over parallel.cp{} = {} ranks{}. Set {}, or data.seq_len to "
+      "at least {}.",
+      seq_len, per_context > 1 ? fmt::format(" x tp = {} x {}", parallel.cp, per_context) : "", parts,
+      per_context > 1 ? ", as parallel.sp does" : "", remedy, parts);
 }
 
 [[noreturn]] void refuse_too_many_stages(const PipelineShape& shape, int64_t sections) {
@@ -145,7 +145,9 @@ void check_splitting(const Settings& settings, const Mesh& mesh, const Graph& gr
 }
 
 PipelineShape pipeline_of(const ParallelSettings& parallel) {
-  return {parallel.schedule, parallel.pp, parallel.stages_per_rank};
+  // With nothing to interleave, its longer warm-up would only take memory.
+  const bool plain = parallel.schedule == ScheduleKind::interleaved && parallel.stages_per_rank == 1;
+  return {plain ? ScheduleKind::one_f_one_b : parallel.schedule, parallel.pp, parallel.stages_per_rank};
 }
 
 std::vector<Range> stages_of(const ParallelSettings& parallel, const Graph& graph) {

@@ -1,12 +1,14 @@
 #include "train/platform.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "backends/cpu/cpu.hpp"
 #include "backends/reference/reference.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "compile/allocate.hpp"
+#include "compile/compile.hpp"
 #include "compile/listing.hpp"
 #include "train/layout.hpp"
 #include "train/machine.hpp"
@@ -62,32 +64,45 @@ Platform choose_platform(const Settings& settings, const Launcher& launcher,
   return platform;
 }
 
-void check_memory(const Platform& platform, const Program& program) {
-  const int64_t ranks = platform.ranks_on_this_machine;
+Program check_memory(const Platform& platform, const Job& job) {
+  const int64_t ranks = std::ssize(platform.ranks_on_this_machine);
   if (ranks > local_rank_limit) {
     refuse(
         "parallel.dp x tp x cp x pp asks for {} ranks, and one machine runs at most {}. Lower one of them, "
         "or use mpirun.",
         ranks, local_rank_limit);
   }
-  const double needed =
-      static_cast<double>(ranks) *
-      static_cast<double>(program.arena_bytes + platform.threads * cpu::scratch_bytes_per_thread());
+  // Of the ranks that have the same stages, the first has the larger part of whatever is uneven.
+  std::map<int64_t, int64_t> arena_bytes;
+  Program program{job.mesh};
+  double needed = 0;
+  for (const int64_t rank : platform.ranks_on_this_machine) {
+    const auto [entry, is_new] = arena_bytes.try_emplace(job.mesh.coordinate(rank, job.mesh.pipeline()));
+    if (is_new) {
+      Program own = compile(job, rank);
+      entry->second = own.arena_bytes;
+      if (own.arena_bytes > program.arena_bytes) program = std::move(own);
+    }
+    needed += static_cast<double>(entry->second + platform.threads * cpu::scratch_bytes_per_thread());
+  }
   const auto available = static_cast<double>(available_memory_bytes());
-  if (needed <= available) return;
+  if (needed <= available) return program;
 
   const int64_t activations = peak_bytes_by_content(program)[static_cast<size_t>(Content::activations)];
-  const double room = available / static_cast<double>(ranks);
+  const double room = available / needed * static_cast<double>(program.arena_bytes);
   std::string_view remedy =
       "Choose a smaller model, or spread it over more machines with parallel.zero = 3, parallel.tp or "
       "parallel.pp";
   if (static_cast<double>(program.arena_bytes - activations) < room) {
-    remedy = "Set train.recompute = \"full\", or lower train.micro_batch or data.seq_len";
-  } else if (ranks > 1 && static_cast<double>(program.arena_bytes) < available) {
+    remedy =
+        job.mesh.pipeline().size > 1
+            ? R"(Set train.recompute = "full" under parallel.schedule = "1f1b", or lower train.micro_batch or data.seq_len)"
+            : R"(Set train.recompute = "full", or lower train.micro_batch or data.seq_len)";
+  } else if (job.mesh.tokens().size > 1 && static_cast<double>(program.arena_bytes) < available) {
     remedy = "Raise parallel.zero, so that the ranks share one copy of the model, or lower parallel.dp";
   }
   refuse(
-      "this run needs {} of memory, and the machine has {} available. It has {}, each with an arena of {}. "
+      "this run needs {} of memory, and the machine has {} available. It has {}, with an arena of up to {}. "
       "{}.",
       format_bytes(needed), format_bytes(available), counted(ranks, "rank"), describe_arena(program), remedy);
 }

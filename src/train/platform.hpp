@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "compile/job.hpp"
 #include "compile/program.hpp"
 #include "runtime/device.hpp"
 #include "train/launcher.hpp"
@@ -19,7 +20,7 @@ struct Platform {
   DType dtype = DType::fp32;
   Mesh mesh{};
   int threads = 1;  ///< Per rank.
-  int64_t ranks_on_this_machine = 1;
+  std::vector<int64_t> ranks_on_this_machine{};
   int64_t ranks_sharing_cores = 1;
 
   /// The cores that the ranks which share this process's keep busy.
@@ -37,7 +38,8 @@ struct Platform {
 Platform choose_platform(const Settings& settings, const Launcher& launcher,
                          std::optional<DType> precision_so_far = {});
 
-/// Refuses, with what would help, unless this machine can hold `program` once for each of its ranks.
-void check_memory(const Platform& platform, const Program& program);
+/// Refuses, with what would help, unless this machine can hold the programs of all its ranks. Returns the
+/// largest of them.
+Program check_memory(const Platform& platform, const Job& job);
 
 }  // namespace lockstep

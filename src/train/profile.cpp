@@ -107,7 +107,7 @@ double median(std::vector<double> values) {
 StepProfile profile_steps(const Settings& settings, const Model& model, const Platform& platform,
                           const Launcher& launcher, int rounds, ProductRate product_rate) {
   const Job job = training_job(settings, model, platform);
-  check_memory(platform, fullest_program(job));
+  check_memory(platform, job);
   const std::vector<cpu::Product> products = products_of(local_graph(job, job.tasks.back(), 0).graph);
   StepProfile profile{{}, step_flops(job.tasks.front())};
   launcher.run(platform.mesh.ranks(), [&](Transport& transport) {

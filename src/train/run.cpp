@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "compile/compile.hpp"
+
 #include "compile/listing.hpp"
 #include "models/difference.hpp"
 #include "train/settings/rate_schedule.hpp"
@@ -37,8 +37,7 @@ Run::Run(Settings run_settings, const Launcher& launcher, Log& log) : settings(s
 
   platform = choose_platform(settings, launcher, start.precision_so_far());
   job = training_job(settings, start.source.model, platform);
-  const Program program = fullest_program(job);
-  check_memory(platform, program);
+  const Program program = check_memory(platform, job);
   memory = describe_arena(program);
   parameters = program.parameters.logical_elements();
 

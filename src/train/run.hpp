@@ -31,7 +31,7 @@ class Run {
   StartingPoint start;
   Platform platform;
   Job job;
-  std::string memory;  ///< The fullest rank's arena, in words.
+  std::string memory;  ///< This machine's largest arena, in words.
   int64_t parameters = 0;
   std::optional<Sampler> sampler;
   std::optional<ValidationReader> validation;

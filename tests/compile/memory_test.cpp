@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <set>
 
 #include "compile/allocate.hpp"
 #include "compile/compile.hpp"
@@ -58,6 +59,27 @@ TEST(Zero, HoldsOnlyAFewLayersWholeUnlessAskedToKeepThem) {
   job.zero.keep_weights = job.zero.keep_gradients = true;
   EXPECT_GE(peak_bytes(job, Content::weights), 2 * p);
   EXPECT_GE(peak_bytes(job, Content::gradients), 4 * p);
+}
+
+TEST(Zero, NeverHoldsABucketWholeTwiceHoweverLongWIsPostponed) {
+  Llama trunk = llama_7b();
+  trunk.layers = 8;
+  for (const ScheduleKind kind : schedule_kinds) {
+    // The head, and experts on other ranks, get gradients in both B and W.
+    const Job job =
+        testing::job_for(testing::graph_of(Mixtral{trunk, 4, 2}),
+                         {.dp = 4, .ep = 2, .pipeline = {kind, 4, 2}, .zero = {2}}, DType::bf16, 8, 8);
+    for (const int64_t rank : {0, 3}) {
+      const Program program = compile(job, rank);
+      std::set<std::string> whole;
+      for (const Call& call : program.routine("train").calls) {
+        const std::string& label = program.labels[call.label];
+        if (label.starts_with("reduce ")) whole.erase(label.substr(7));
+        ASSERT_TRUE(!label.starts_with("clear ") || whole.insert(label.substr(6)).second)
+            << name_of(kind) << ": " << label;
+      }
+    }
+  }
 }
 
 TEST(Zero, GathersALayerAheadAndOnceForBothRAndB) {

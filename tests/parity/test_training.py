@@ -46,7 +46,9 @@ ALL_FEATURES = Source(
     {"tie_word_embeddings": True, "num_key_value_heads": 2, "attention_bias": True, "mlp_bias": True}
 )
 
-MIXTRAL = Source({"model_type": "mixtral", "num_key_value_heads": 2, "num_local_experts": 4, "sliding_window": 23})
+MIXTRAL = Source(
+    {"model_type": "mixtral", "num_key_value_heads": 2, "num_local_experts": 4, "sliding_window": 23}
+)
 BALANCED = {"optimizer.balance_loss": 0.5}
 
 # Relative errors against PyTorch in fp32. An update's is the norm of its error over its own norm.
@@ -96,7 +98,9 @@ CASES = {
     "bf16-gradients": Case(ALL_FEATURES, {"parallel.dp": 2, "train.grad_precision": "bf16"} | BF16),
     "tp6-sp": Case(ALL_FEATURES, {"parallel.tp": 6, "parallel.sp": True}),
     "tp2-cp3-bf16": Case(ALL_FEATURES, {"parallel.tp": 2, "parallel.cp": 3} | BF16),
-    "zb-v-zero3": Case(ALL_FEATURES, {"parallel.pp": 2, "parallel.schedule": "zb-v", "parallel.dp": 2, "parallel.zero": 3}),
+    "zb-v-zero3": Case(
+        ALL_FEATURES, {"parallel.pp": 2, "parallel.schedule": "zb-v", "parallel.dp": 2, "parallel.zero": 3}
+    ),
     "mixtral": Case(MIXTRAL),
     "mixtral-balanced": Case(MIXTRAL, BALANCED | ADAMW | CLIPPED),
     "mixtral-ep4": Case(MIXTRAL, BALANCED | {"parallel.dp": 2, "parallel.cp": 2, "parallel.ep": 4}),

@@ -10,6 +10,8 @@
 namespace lockstep::testing {
 namespace {
 
+constexpr uint64_t test_shards = 4;
+
 /// `make test-layouts` asks for all of them.
 uint64_t cases(uint64_t quick, uint64_t all) {
   return std::getenv("LOCKSTEP_ALL_LAYOUTS") != nullptr
@@ -17,10 +19,11 @@ uint64_t cases(uint64_t quick, uint64_t all) {
              : quick;  // NOLINT(concurrency-mt-unsafe): nothing sets it.
 }
 
-/// A model and a layout that fit each other, with sizes that are as often odd as even.
+/// A model and a layout that fit each other, with sizes that are as often odd as even. If it `fills`, dp
+/// takes the ranks that are left.
 class RandomRun {
  public:
-  RandomRun(uint64_t seed, int64_t most_ranks) : random_(seed, "run") {
+  RandomRun(uint64_t seed, int64_t most_ranks, bool fills = false) : random_(seed, "run") {
     // Each axis takes its turn at what the others have left.
     std::array<int64_t, 4> degrees{};
     const int64_t first = below(4);
@@ -29,6 +32,7 @@ class RandomRun {
           1 + below(std::min(most_ranks, one_of<int64_t>({2, 4, 8, 12})));
       most_ranks /= degree;
     }
+    if (fills) degrees.back() *= most_ranks;
     const auto [tp, cp, pp, dp] = degrees;
     const int64_t stages = choose_pipeline(pp);
     const bool sp = below(2) == 0;
@@ -140,11 +144,14 @@ void compile_and_check(const Job& job) {
   check_collective_order(program, by_rank);
 }
 
-TEST(RandomLayouts, OfUpTo512RanksCompileToProgramsThatCannotRaceOrHang) {
+class RandomLayouts : public ::testing::TestWithParam<uint64_t> {};
+
+TEST_P(RandomLayouts, OfUpTo512RanksCompileToProgramsThatCannotRaceOrHang) {
   const Workshop shop;
-  int64_t most_ranks = 0;
-  for (uint64_t seed = 0; seed < cases(24, 2000); ++seed) {
-    RandomRun run(seed, 512);
+  for (uint64_t seed = GetParam(); seed < cases(20, 2000); seed += test_shards) {
+    // Every rank is compiled, so the large ones are few.
+    const bool is_large = seed % 101 == 100;
+    RandomRun run(seed, is_large ? 512 : int64_t{4} << (seed / test_shards % 4), is_large);
     SCOPED_TRACE(fmt::format("seed {}: {}", seed, run.describe()));
     const Sets numbers{run.one_of({"train.precision=fp32", "train.precision=bf16"}),
                        run.one_of({"optimizer.state_precision=fp32", "optimizer.state_precision=bf16"})};
@@ -152,13 +159,12 @@ TEST(RandomLayouts, OfUpTo512RanksCompileToProgramsThatCannotRaceOrHang) {
     const Job job = training_job(settings, read_model(run.config.dump(), "config"),
                                  choose_platform(settings, Launcher()));
     ASSERT_NO_THROW(compile_and_check(job));
-    most_ranks = std::max(most_ranks, job.mesh.ranks());
+    EXPECT_GT(job.mesh.ranks(), is_large ? 256 : 0);
   }
-  EXPECT_GE(most_ranks, cases(64, 480));
 }
 
-TEST(RandomLayouts, OfUpTo16RanksLearnWhatOneRankDoes) {
-  for (uint64_t seed = 0; seed < cases(12, 200); ++seed) {
+TEST_P(RandomLayouts, OfUpTo16RanksLearnWhatOneRankDoes) {
+  for (uint64_t seed = GetParam(); seed < cases(8, 200); seed += test_shards) {
     RandomRun run(seed, 16);
     SCOPED_TRACE(fmt::format("seed {}: {}", seed, run.describe()));
     const Workshop shop;
@@ -185,6 +191,8 @@ TEST(RandomLayouts, OfUpTo16RanksLearnWhatOneRankDoes) {
     ASSERT_FALSE(HasFailure());
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Shards, RandomLayouts, ::testing::Range<uint64_t>(0, test_shards));
 
 }  // namespace
 

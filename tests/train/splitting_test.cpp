@@ -4,7 +4,9 @@
 namespace lockstep::testing {
 namespace {
 
-Sets two_plain_steps() { return {"optimizer.name=sgd", "optimizer.clip=0", "optimizer.lr=0.1", "train.steps=2"}; }
+Sets two_plain_steps() {
+  return {"optimizer.name=sgd", "optimizer.clip=0", "optimizer.lr=0.1", "train.steps=2"};
+}
 
 TEST(ContextParallelism, GivesTheUpdateOfDataParallelism) {
   const Workshop shop;
@@ -15,8 +17,8 @@ TEST(ContextParallelism, GivesTheUpdateOfDataParallelism) {
 
 TEST(GradientNorm, CountsACopiedKeyValueHeadOnce) {
   const Workshop shop;
-  const Sets clipped =
-      two_plain_steps() + Sets{"optimizer.clip=0.001", "optimizer.lr=100", "model.config.num_key_value_heads=1"};
+  const Sets clipped = two_plain_steps() +
+                       Sets{"optimizer.clip=0.001", "optimizer.lr=100", "model.config.num_key_value_heads=1"};
   shop.train("one", clipped);
   shop.train("two", clipped + Sets{"parallel.tp=2"});
   shop.expect_close("two", "one", 2e-5);
@@ -98,7 +100,9 @@ TEST(ALayout, IsRefusedOnlyWithItsArithmeticAndTheNearestThatWork) {
   EXPECT_THAT(training({"parallel.cp=12"}),
               is_refused_with("data.seq_len = 11", "parallel.cp to 11 or less", "at least 12"));
   EXPECT_THAT(training({"parallel.cp=3", "parallel.tp=4", "parallel.sp=true"}),
-              is_refused_with("3 x 4 = 12", "at least 12"));
+              is_refused_with("3 x 4 = 12", "parallel.cp to 2 or less", "at least 12"));
+  EXPECT_THAT(training({"parallel.cp=5", "parallel.tp=4", "parallel.sp=true", "data.seq_len=3"}),
+              is_refused_with("parallel.sp to false and parallel.cp to 3 or less"));
   EXPECT_THAT(training({"parallel.dp=2", "parallel.ep=2"}), is_refused_with("has none"));
 
   EXPECT_THAT(training({"parallel.pp=5"}), is_refused_with("5 stages", "2 layers", "parallel.pp to 4"));

@@ -1,6 +1,32 @@
 #include "backends/host/host_stream.hpp"
 
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 namespace lockstep {
+
+namespace {
+
+/// A stream's thread works in bursts, while compute may hold every core. With a short time slice, Linux 6.12
+/// and later run it as soon as it wakes, and not milliseconds later. Earlier kernels ignore the request.
+void ask_for_short_time_slices() {
+  // The first version of struct sched_attr, in sched_setattr(2).
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime_ns, deadline_ns, period_ns;
+  } attributes{};
+  if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+      attributes.policy != SCHED_OTHER)
+    return;
+  attributes.runtime_ns = 100'000;
+  ::syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
 
 HostStream::HostStream() : ring_(1024), thread_([this] { work(); }) {}
 
@@ -27,6 +53,7 @@ void HostStream::wait_until(int64_t position) {
 }
 
 void HostStream::work() {
+  ask_for_short_time_slices();
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [&] { return closing_ || finished_ < pushed_; });

@@ -10,7 +10,8 @@ namespace lockstep {
 /// worked on, and in the backward pass their gradients go home while the next one is.
 void expand_ring_attention(Rewriter& rewriter);
 
-/// The head's loss over a split vocabulary, a chunk of tokens at a time. Only a number for each token travels.
+/// The head's loss over a split vocabulary, a chunk of tokens at a time. Only a number for each token
+/// travels.
 void expand_split_head(Rewriter& rewriter);
 
 /// Experts as grouped products, in rounds of all-to-alls where they are on other ranks.
@@ -18,8 +19,8 @@ void expand_experts(Rewriter& rewriter);
 /// The rows that a rank takes in one round, if on average it is due `mean_rows`.
 constexpr int64_t round_capacity(int64_t mean_rows) { return mean_rows + ceil_div(mean_rows, 4); }
 
-/// Sequence parallelism: a product and the gather before it, or the reduce-scatter after it, go a rank's rows at
-/// a time, so that each transfer runs beside a part of the product.
+/// Sequence parallelism: a product and the gather before it, or the reduce-scatter after it, go a rank's rows
+/// at a time, so that each transfer runs beside a part of the product.
 void overlap_row_transfers(Rewriter& rewriter);
 
 }  // namespace lockstep

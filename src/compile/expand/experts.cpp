@@ -47,19 +47,23 @@ class ExpertExpansion {
   }
 
   void finish_forward(const ExpertPass& pass, const std::vector<ValueId>& in, ValueId y) {
-    rewriter_.emit(ops::GroupedLinear{}, {pass.experts, in[3], rewriter_.apply(ops::GatedActivation{}, pass.gate_up)[0]}, {y});
+    rewriter_.emit(ops::GroupedLinear{},
+                   {pass.experts, in[3], rewriter_.apply(ops::GatedActivation{}, pass.gate_up)[0]}, {y});
   }
 
   void go_back(ExpertPass& pass, const std::vector<ValueId>& in, ValueId dx) {
     const ValueId d_activated = rewriter_.apply(ops::GroupedInputGrad{}, {pass.experts, in[3], pass.dy})[0];
-    pass.d_gate_up = rewriter_.apply(ops::GatedActivationGrad{}, {d_activated, pass.gate_up[0], pass.gate_up[1]});
-    rewriter_.emit(ops::GroupedInputGrad{{}, 2}, {pass.experts, in[2], pass.d_gate_up[0], pass.d_gate_up[1]}, {dx});
+    pass.d_gate_up =
+        rewriter_.apply(ops::GatedActivationGrad{}, {d_activated, pass.gate_up[0], pass.gate_up[1]});
+    rewriter_.emit(ops::GroupedInputGrad{{}, 2}, {pass.experts, in[2], pass.d_gate_up[0], pass.d_gate_up[1]},
+                   {dx});
     pass.activated = rewriter_.apply(ops::GatedActivation{}, pass.gate_up)[0];
   }
 
   void add_weight_gradients(const ExpertPass& pass, const std::vector<ValueId>& sums) {
     rewriter_.emit(ops::GroupedWeightGrad{}, {pass.experts, pass.activated, pass.dy}, {}, {sums[1]});
-    rewriter_.emit(ops::GroupedWeightGrad{{}, 2}, {pass.experts, pass.x, pass.d_gate_up[0], pass.d_gate_up[1]}, {}, {sums[0]});
+    rewriter_.emit(ops::GroupedWeightGrad{{}, 2},
+                   {pass.experts, pass.x, pass.d_gate_up[0], pass.d_gate_up[1]}, {}, {sums[0]});
   }
 
   // The rounds.
@@ -70,9 +74,13 @@ class ExpertExpansion {
     const ValueId own = zeros({DType::int64, {{Dim::candidate, members * own_experts}}});
     rewriter_.emit(ops::CountChoices{}, {in[1]}, {}, {own});
     const ValueId counts = rewriter_.fresh({DType::int64, {{Dim::element, members * members * own_experts}}});
-    rewriter_.emit(ops::Reshard{{}, axis, Placement::split(Dim::element), Placement::replicated()}, {own}, {counts});
+    rewriter_.emit(ops::Reshard{{}, axis, Placement::split(Dim::element), Placement::replicated()}, {own},
+                   {counts});
     const int64_t all_rows = rewriter_.distribution(in[0]).logical.tokens().elements();
-    return {{}, counts, {members, own_experts, round_capacity(ceil_div(all_rows, rewriter_.divisions().mesh.tokens().size))}};
+    return {
+        {},
+        counts,
+        {members, own_experts, round_capacity(ceil_div(all_rows, rewriter_.divisions().mesh.tokens().size))}};
   }
 
   ValueId zeros(TensorType type) {
@@ -95,10 +103,13 @@ class ExpertExpansion {
   }
 
   ValueId served_experts() {
-    return rewriter_.apply(ops::RoundExperts{{}, now_.queues, rewriter_.member(axis_.value())}, {now_.counts, rounds_})[0];
+    return rewriter_.apply(ops::RoundExperts{{}, now_.queues, rewriter_.member(axis_.value())},
+                           {now_.counts, rounds_})[0];
   }
 
-  ValueId fresh_round_of(ValueId rows) { return rewriter_.fresh(rewriter_.type(rows).with_rows(now_.queues.capacity)); }
+  ValueId fresh_round_of(ValueId rows) {
+    return rewriter_.fresh(rewriter_.type(rows).with_rows(now_.queues.capacity));
+  }
 
   ValueId dispatch(ValueId rows) {
     const ValueId received = fresh_round_of(rows);
@@ -109,7 +120,8 @@ class ExpertExpansion {
   void send_back(ValueId served, ValueId rows, bool is_first) {
     const std::vector<ValueId> none;
     const std::vector<ValueId> home{rows};
-    rewriter_.emit(ops::Dispatch{{}, axis_.value(), now_.queues, true}, {now_.counts, rounds_, served}, is_first ? home : none, is_first ? none : home);
+    rewriter_.emit(ops::Dispatch{{}, axis_.value(), now_.queues, true}, {now_.counts, rounds_, served},
+                   is_first ? home : none, is_first ? none : home);
   }
 
   ExpertPass start_round(const std::vector<ValueId>& in) {

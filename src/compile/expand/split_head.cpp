@@ -20,13 +20,15 @@ void expand_chunk(Rewriter& rewriter, const Node& head, Range rows, size_t axis)
   const ValueId logits = rewriter.fresh({DType::fp32, shape});
   rewriter.emit(ops::Linear{}, {x, weight}, {logits});
   const ValueId sums = rewriter.fresh({DType::fp32, {{Dim::element, rewriter.members(axis) * rows.size()}}});
-  rewriter.emit(ops::Reshard{{}, axis, Placement::split(Dim::element), Placement::replicated()}, rewriter.apply(ops::LogSumExp{}, {logits}), {sums});
+  rewriter.emit(ops::Reshard{{}, axis, Placement::split(Dim::element), Placement::replicated()},
+                rewriter.apply(ops::LogSumExp{}, {logits}), {sums});
 
   const bool differentiates = !outputs.empty();
   std::vector<ValueId> d_logits;
   if (differentiates) d_logits = {rewriter.fresh({rewriter.type(x).dtype, shape})};
   const int64_t first_token = rewriter.distribution(weight).held.front().front().begin;
-  rewriter.emit(ops::PartialLoss{{}, first_token, differentiates}, {logits, sums, graph.add_window(inputs[2], rows)}, d_logits, {updates[0]});
+  rewriter.emit(ops::PartialLoss{{}, first_token, differentiates},
+                {logits, sums, graph.add_window(inputs[2], rows)}, d_logits, {updates[0]});
   if (!differentiates) return;
   rewriter.emit(ops::LinearInputGrad{}, {d_logits[0], weight}, {graph.add_window(outputs[0], rows)});
   rewriter.emit(ops::LinearWeightGrad{}, {x, d_logits[0]}, {}, {updates[1]});
@@ -43,7 +45,8 @@ void expand_split_head(Rewriter& rewriter) {
     if (weight.placements.back() != Placement::split(Dim::vocab)) return false;
     const int64_t rows = rewriter.type(node.operands.inputs[0]).rows();
     const int64_t chunks = head_chunks(rows, weight.logical[Dim::vocab] / rewriter.members(*axis));
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) expand_chunk(rewriter, node, part_of({0, rows}, chunks, chunk), *axis);
+    for (int64_t chunk = 0; chunk < chunks; ++chunk)
+      expand_chunk(rewriter, node, part_of({0, rows}, chunks, chunk), *axis);
     return true;
   });
 }

@@ -71,8 +71,7 @@ std::optional<std::string> objection_to(const PipelineShape& shape, int64_t micr
   if (shape.ranks % 2 != 0) {
     return fmt::format(
         "dualpipe needs an even pp: rank r holds stages r and pp - 1 - r, so with pp = {0}, rank {1} would "
-        "hold "
-        "stage {0} - 1 - {1} = {1} twice.",
+        "hold stage {1} twice.",
         shape.ranks, shape.ranks / 2);
   }
   if (micro_batches == 1) {

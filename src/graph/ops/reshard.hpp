@@ -25,7 +25,9 @@ struct Reshard : OpRules {
     return to.is_split() ? Side::inputs : Side::outputs;
   }
   std::string attributes() const;
-  Storage storage() const { return collective() == "all_reduce" ? Storage{.overwrites = {{0, 0}}} : Storage{}; }
+  Storage storage() const {
+    return collective() == "all_reduce" ? Storage{.overwrites = {{0, 0}}} : Storage{};
+  }
   bool operator==(const Reshard&) const = default;
 };
 
