@@ -53,6 +53,16 @@ struct SlowedDown {
   TimedStep slow;
 };
 
+/// Two ranks' transfers are all of one size, and in bf16 some take longer than the products beside them.
+Figures rows_of_two_ranks() {
+  const SlowedDown link(
+      {small(), {"data.seq_len=1024", "train.global_batch=2", "parallel.tp=2", "parallel.sp=true"}});
+  const double each_s = link.traffic_s / static_cast<double>(link.slow.beside_s.size());
+  double unavoidable_s = 0;
+  for (const double beside_s : link.slow.beside_s) unavoidable_s += std::max(0.0, each_s - beside_s);
+  return link.hidden(unavoidable_s);
+}
+
 /// What the transfers add to the schedule's critical path cannot be hidden.
 Figures pipeline_sends(std::string_view schedule, bool paced) {
   constexpr int micro_batches = 16;
@@ -115,30 +125,30 @@ std::vector<std::pair<std::string_view, std::function<Figures()>>> measurements(
       return SlowedDown(experiment).hidden(0);
     };
   };
-  return {
-      {"ring attention, cp 2",
-       overlap(config_of("llama", 4, 256, 256, 256),
-               {"data.seq_len=4096", "train.global_batch=4", "parallel.cp=2"}, false)},
-      {"ring attention, cp 4, paced",
-       overlap(config_of("llama", 4, 64, 64, 64),
-               {"data.seq_len=1024", "train.global_batch=4", "parallel.cp=4"}, true)},
-      {"sequence parallelism, tp 2",
-       overlap(small(), {"data.seq_len=1024", "train.global_batch=2", "parallel.tp=2", "parallel.sp=true"},
-               false)},
-      {"sequence parallelism, tp 4, paced",
-       overlap(config_of("llama", 8, 256, 704, 256),
-               {"data.seq_len=256", "train.global_batch=1", "parallel.tp=4", "parallel.sp=true"}, true)},
-      {"control: tp 2 alone, paced",
-       overlap(config_of("llama", 4, 256, 704, 256),
-               {"data.seq_len=128", "train.global_batch=1", "parallel.tp=2"}, true)},
-      {"pipeline sends, gpipe", [] { return pipeline_sends("gpipe", false); }},
-      {"pipeline sends, gpipe, paced", [] { return pipeline_sends("gpipe", true); }},
-      {"pipeline sends, zb-h2, paced", [] { return pipeline_sends("zb-h2", true); }},
-      {"expert traffic, dualpipe, paced", [] { return expert_traffic("dualpipe"); }},
-      {"control: expert traffic, 1f1b, paced", [] { return expert_traffic("1f1b"); }},
-      {"idle share, pp 2", pipeline_idle},
-      {"8 experts, 2 x 1024 tokens a step", [] { return experts_speed(2, 1); }},
-      {"8 experts, 8 x 1024 tokens a step", [] { return experts_speed(8, 2); }}};
+  return {{"ring attention, cp 2",
+           overlap(config_of("llama", 4, 256, 256, 256),
+                   {"data.seq_len=4096", "train.global_batch=4", "parallel.cp=2"}, false)},
+          {"ring attention, cp 4, paced",
+           overlap(config_of("llama", 4, 64, 64, 64),
+                   {"data.seq_len=1024", "train.global_batch=4", "parallel.cp=4"}, true)},
+          {"sequence parallelism, tp 2", rows_of_two_ranks},
+          {"sequence parallelism, tp 2, paced",
+           overlap(config_of("llama", 8, 256, 704, 256),
+                   {"data.seq_len=128", "train.global_batch=1", "parallel.tp=2", "parallel.sp=true"}, true)},
+          {"sequence parallelism, tp 4, paced",
+           overlap(config_of("llama", 8, 256, 704, 256),
+                   {"data.seq_len=256", "train.global_batch=1", "parallel.tp=4", "parallel.sp=true"}, true)},
+          {"control: tp 2 alone, paced",
+           overlap(config_of("llama", 4, 256, 704, 256),
+                   {"data.seq_len=128", "train.global_batch=1", "parallel.tp=2"}, true)},
+          {"pipeline sends, gpipe", [] { return pipeline_sends("gpipe", false); }},
+          {"pipeline sends, gpipe, paced", [] { return pipeline_sends("gpipe", true); }},
+          {"pipeline sends, zb-h2, paced", [] { return pipeline_sends("zb-h2", true); }},
+          {"expert traffic, dualpipe, paced", [] { return expert_traffic("dualpipe"); }},
+          {"control: expert traffic, 1f1b, paced", [] { return expert_traffic("1f1b"); }},
+          {"idle share, pp 2", pipeline_idle},
+          {"8 experts, 2 x 1024 tokens a step", [] { return experts_speed(2, 1); }},
+          {"8 experts, 8 x 1024 tokens a step", [] { return experts_speed(8, 2); }}};
 }
 
 void report(std::string_view name, const std::function<Figures()>& measure, int rounds) {

@@ -1,12 +1,14 @@
 #include <chrono>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <thread>
 
 #include "backends/cpu/cpu.hpp"
 #include "backends/host/host_device.hpp"
 #include "backends/local/local.hpp"
 #include "base/clock.hpp"
+#include "compile/streams.hpp"
 #include "timed_step.hpp"
 #include "train/jobs.hpp"
 #include "train/profile.hpp"
@@ -47,6 +49,24 @@ std::map<std::string, double*> cost_entries(const Graph& graph, TimedStep& step)
   return entries;
 }
 
+std::vector<double> compute_beside_transfers(const Program& program, std::span<const Timing> timings) {
+  const Routine& routine = program.routine(train_routine);
+  std::vector<double> compute_s(routine.calls.size());
+  for (const Timing& timing : timings) {
+    if (program.stream_of(*timing.call) == Stream::compute)
+      compute_s[static_cast<size_t>(timing.call - routine.calls.data())] += timing.end_s - timing.start_s;
+  }
+  std::vector<double> beside_s;
+  for (size_t index = 0; const Range span : busy_spans(program, routine)) {
+    const Call& call = routine.calls[index++];
+    if (program.stream_of(call) == Stream::compute || !call.micro_batch ||
+        program.describe(call).find("layers") == std::string::npos)
+      continue;
+    beside_s.push_back(std::reduce(compute_s.begin() + span.begin, compute_s.begin() + span.end));
+  }
+  return beside_s;
+}
+
 }  // namespace
 
 TimedStep time_step(const Experiment& experiment, double bytes_per_s) {
@@ -78,6 +98,7 @@ TimedStep time_step(const Experiment& experiment, double bytes_per_s) {
     const std::vector<Timing> timings = rank.executor().run_timed(train_routine);
 
     const std::lock_guard lock(mutex);
+    if (rank.leads()) step.beside_s = compute_beside_transfers(rank.program(), timings);
     step.sent_bytes += static_cast<double>(rank.sent_bytes() - sent_before) / ranks;
     for (const Timing& timing : timings) {
       step.whole_s = std::max(step.whole_s, timing.end_s - start_s);

@@ -26,6 +26,9 @@ struct TimedStep {
   Schedule schedule{};
   std::vector<StageCost> stage_costs{};  ///< The measured times of one micro-batch.
 
+  /// For each transfer within a layer on rank 0: the compute that runs before anything needs it.
+  std::vector<double> beside_s{};
+
   double idle_s() const { return span_s - busy_s; }
 };
 
