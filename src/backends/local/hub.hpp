@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <vector>
+#include <chrono>
 
 #include "backends/collectives/link.hpp"
 
@@ -12,7 +13,8 @@ namespace lockstep::local {
 /// A send that waits for its receiver. It belongs to the sender.
 struct Parcel {
   std::span<const std::byte> data;
-  Parcel* next = nullptr;  ///< Between the same two seats.
+  std::chrono::steady_clock::time_point posted;
+ Parcel* next = nullptr;  ///< Between the same two seats.
 };
 
 /// What the ranks of one process share. The mutex guards all of it, and is never held during a copy.

@@ -21,8 +21,8 @@ void Courier::exchange(std::span<const Send> sends, std::span<const Receive> rec
   if (hub_.aborted) throw PeerFailure();
   awaited_.assign(receives.begin(), receives.end());
   deliveries_.reserve(receives.size());
-  post(sends);
-  while (!awaited_.empty() || seat_.undelivered > 0) {
+  link_free_ = std::chrono::steady_clock::now();
+ post(sends); while (!awaited_.empty() || seat_.undelivered > 0) {
     if (hub_.aborted) {
       // Nobody looks in an inbox again, but a copy that has begun needs its source.
       seat_.changed.wait(lock, [&] { return seat_.being_read == 0; });
@@ -48,7 +48,7 @@ void Courier::post(std::span<const Send> sends) {
   // Last first, since each goes to the front. The previous exchange left none behind.
   for (size_t i = sends.size(); i-- > 0;) {
     Hub::Seat& receiver = seat_of(sends[i].to);
-    parcels_[i] = {sends[i].data, std::exchange(receiver.inbox[rank_], &parcels_[i])};
+    parcels_[i] = {sends[i].data, link_free_, std::exchange(receiver.inbox[rank_], &parcels_[i])};
     receiver.changed.notify_one();
   }
 }
@@ -65,7 +65,8 @@ void Courier::claim() {
                    "rank {} sent {} bytes, and rank {} expected {}", receive.from, parcel->data.size(), rank_,
                    receive.data.size());
     deliveries_.push_back({receive, parcel->data.data()});
-    ++seat_of(receive.from).being_read;
+    link_free_ = std::max(link_free_, parcel->posted);
+ ++seat_of(receive.from).being_read;
     parcel = parcel->next;
   }
   awaited_.resize(kept);
@@ -87,7 +88,7 @@ void Courier::deliver(std::unique_lock<std::mutex>& lock) {
 }
 
 bool Courier::carry(std::unique_lock<std::mutex>& lock) {
-  const auto start = std::chrono::steady_clock::now();
+  
   std::chrono::duration<double> delay{0};
   lock.unlock();
   for (const auto& [receive, source] : deliveries_) {
@@ -97,8 +98,8 @@ bool Courier::carry(std::unique_lock<std::mutex>& lock) {
   }
   lock.lock();
   if (delay.count() == 0) return true;
-  const auto due = start + std::chrono::ceil<std::chrono::nanoseconds>(delay);
-  return !seat_.changed.wait_until(lock, due, [&] { return hub_.aborted; });
+  link_free_ += std::chrono::ceil<std::chrono::nanoseconds>(delay);
+  return !seat_.changed.wait_until(lock, link_free_, [&] { return hub_.aborted; });
 }
 
 }  // namespace lockstep::local

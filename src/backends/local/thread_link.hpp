@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 #include <vector>
+#include <chrono>
 
 #include "backends/local/hub.hpp"
 
@@ -38,6 +39,8 @@ class Courier {
   std::vector<Parcel> parcels_;
   std::vector<Receive> awaited_;
   std::vector<Delivery> deliveries_;
+  /// When the next delivery's delay starts. As on a network card, that does not wait for this thread to get a core.
+  std::chrono::steady_clock::time_point link_free_;
 };
 
 class ThreadLink final : public collectives::Link {
