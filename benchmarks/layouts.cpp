@@ -131,7 +131,7 @@ std::vector<std::pair<std::string_view, std::function<Figures()>>> measurements(
           {"ring attention, cp 4, paced",
            overlap(config_of("llama", 4, 64, 64, 64),
                    {"data.seq_len=1024", "train.global_batch=4", "parallel.cp=4"}, true)},
-          {"sequence parallelism, tp 2", rows_of_two_ranks},
+          {"sequence parallelism, tp 2, on real cores", rows_of_two_ranks},
           {"sequence parallelism, tp 2, paced",
            overlap(config_of("llama", 8, 256, 704, 256),
                    {"data.seq_len=128", "train.global_batch=1", "parallel.tp=2", "parallel.sp=true"}, true)},

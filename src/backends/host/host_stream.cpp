@@ -1,32 +1,6 @@
 #include "backends/host/host_stream.hpp"
 
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 namespace lockstep {
-
-namespace {
-
-/// A stream's thread works in bursts, while compute may hold every core. With a short time slice, Linux 6.12
-/// and later run it as soon as it wakes, and not milliseconds later. Earlier kernels ignore the request.
-void ask_for_short_time_slices() {
-  // The first version of struct sched_attr, in sched_setattr(2).
-  struct {
-    uint32_t size, policy;
-    uint64_t flags;
-    int32_t nice;
-    uint32_t priority;
-    uint64_t runtime_ns, deadline_ns, period_ns;
-  } attributes{};
-  if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-      attributes.policy != SCHED_OTHER)
-    return;
-  attributes.runtime_ns = 100'000;
-  ::syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
-}  // namespace
 
 HostStream::HostStream() : ring_(1024), thread_([this] { work(); }) {}
 
@@ -42,8 +16,13 @@ HostStream::~HostStream() {
 void HostStream::push(const Kernel& kernel, const Arguments& arguments) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return pushed_ - finished_ < std::ssize(ring_); });
+  const bool was_idle = pushed_ == finished_;
   ring_[static_cast<size_t>(pushed_++) % ring_.size()] = {&kernel, &arguments};
   changed_.notify_all();
+  lock.unlock();
+  // Where compute holds every core, the transfer would otherwise start only after the product that should
+  // hide it.
+  if (was_idle) std::this_thread::yield();
 }
 
 void HostStream::wait_until(int64_t position) {
@@ -53,7 +32,6 @@ void HostStream::wait_until(int64_t position) {
 }
 
 void HostStream::work() {
-  ask_for_short_time_slices();
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [&] { return closing_ || finished_ < pushed_; });
