@@ -122,9 +122,10 @@ std::vector<StageCost> stage_costs(const Schedule& schedule, std::span<const dou
 std::vector<Errand> agenda_of(const Schedule& schedule, int64_t pipeline_rank, const GraphBlocks& blocks,
                               std::span<const double> section_costs) {
   const std::vector<StageCost> costs = stage_costs(schedule, section_costs);
-  // With free transfers a receiver would seem to be ready just as its sender is, and its receive would be posted after
-  // the action that should hide it.
-  const Timeline timeline = simulate(schedule, costs, std::ranges::max(costs, {}, &StageCost::forward).forward);
+  // With free transfers a receiver would seem to be ready just as its sender is, and its receive would be
+  // posted after the action that should hide it.
+  const Timeline timeline =
+      simulate(schedule, costs, std::ranges::max(costs, {}, &StageCost::forward).forward);
   const std::map<Moment, Handover> handovers = handovers_of(schedule, timeline, pipeline_rank);
   const std::vector<Action>& actions = schedule.actions[static_cast<size_t>(pipeline_rank)];
   SegmentsByWork segments(blocks);

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <vector>
-#include <chrono>
 
 #include "backends/collectives/link.hpp"
 
@@ -14,7 +14,7 @@ namespace lockstep::local {
 struct Parcel {
   std::span<const std::byte> data;
   std::chrono::steady_clock::time_point posted;
- Parcel* next = nullptr;  ///< Between the same two seats.
+  Parcel* next = nullptr;  ///< Between the same two seats.
 };
 
 /// What the ranks of one process share. The mutex guards all of it, and is never held during a copy.

@@ -22,7 +22,8 @@ void Courier::exchange(std::span<const Send> sends, std::span<const Receive> rec
   awaited_.assign(receives.begin(), receives.end());
   deliveries_.reserve(receives.size());
   link_free_ = std::chrono::steady_clock::now();
- post(sends); while (!awaited_.empty() || seat_.undelivered > 0) {
+  post(sends);
+  while (!awaited_.empty() || seat_.undelivered > 0) {
     if (hub_.aborted) {
       // Nobody looks in an inbox again, but a copy that has begun needs its source.
       seat_.changed.wait(lock, [&] { return seat_.being_read == 0; });
@@ -66,7 +67,7 @@ void Courier::claim() {
                    receive.data.size());
     deliveries_.push_back({receive, parcel->data.data()});
     link_free_ = std::max(link_free_, parcel->posted);
- ++seat_of(receive.from).being_read;
+    ++seat_of(receive.from).being_read;
     parcel = parcel->next;
   }
   awaited_.resize(kept);
@@ -88,7 +89,6 @@ void Courier::deliver(std::unique_lock<std::mutex>& lock) {
 }
 
 bool Courier::carry(std::unique_lock<std::mutex>& lock) {
-  
   std::chrono::duration<double> delay{0};
   lock.unlock();
   for (const auto& [receive, source] : deliveries_) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <mutex>
 #include <vector>
-#include <chrono>
 
 #include "backends/local/hub.hpp"
 
@@ -39,7 +39,8 @@ class Courier {
   std::vector<Parcel> parcels_;
   std::vector<Receive> awaited_;
   std::vector<Delivery> deliveries_;
-  /// When the next delivery's delay starts. As on a network card, that does not wait for this thread to get a core.
+  /// When the next delivery's delay starts. As on a network card, that does not wait for this thread to get a
+  /// core.
   std::chrono::steady_clock::time_point link_free_;
 };
 

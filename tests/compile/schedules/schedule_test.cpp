@@ -141,7 +141,8 @@ TEST(Schedules, DualPipePairsEveryForwardOnceItIsFull) {
 }
 
 TEST(Schedules, AnObjectionShowsItsArithmetic) {
-  EXPECT_THAT(objection_to({ScheduleKind::dualpipe, 5}, 10), Optional(HasSubstr("5 - 1 - 2 = 2 twice")));
+  EXPECT_THAT(objection_to({ScheduleKind::dualpipe, 5}, 10),
+              Optional(HasSubstr("rank 2 would hold stage 2 twice")));
   EXPECT_THAT(objection_to({ScheduleKind::dualpipe, 4}, 1), Optional(HasSubstr("at least 2 micro-batches")));
   EXPECT_THAT(objection_to({ScheduleKind::interleaved, 4, 0}, 8), Optional(HasSubstr("4, 0 and 8")));
   EXPECT_THAT(objection_to({ScheduleKind::gpipe, 4}, 0), Optional(HasSubstr("4, 4 and 0")));
