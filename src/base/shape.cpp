@@ -40,7 +40,7 @@ void Shape::append(Extent extent) {
 bool Shape::has(Dim dim) const { return std::ranges::find(*this, dim, &Extent::dim) != end(); }
 
 int64_t Shape::operator[](Dim dim) const {
-  const auto found = std::ranges::find(*this, dim, &Extent::dim);
+  const Extent* found = std::ranges::find(*this, dim, &Extent::dim);
   LOCKSTEP_CHECK(found != end(), "{} has no dimension {}", to_string(*this), name_of(dim));
   return found->size;
 }

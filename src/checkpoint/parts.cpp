@@ -13,8 +13,9 @@ namespace {
 /// -1 unless all of the text is a number.
 int64_t index_in(std::string_view text) {
   int64_t index = -1;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, index).ptr == end ? index : -1;
+  return std::from_chars(text.data(), text.data() + text.size(), index).ptr == text.data() + text.size()
+             ? index
+             : -1;
 }
 
 /// `place` is what follows the "@" of an entry's name. None unless it fits the shape and cannot overflow.
@@ -72,6 +73,7 @@ void Parts::add_pieces(const SafetensorsFile& file) {
   }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the tree is balanced.
 int64_t Parts::set_reaches(std::span<StoredPiece> tree) {
   if (tree.empty()) return 0;
   const size_t middle = tree.size() / 2;
@@ -100,6 +102,7 @@ void Parts::read(std::string_view name, int64_t first, std::span<float> out) con
   read_tree(entry->second.pieces, first, out);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the tree is balanced.
 void Parts::read_tree(std::span<const StoredPiece> tree, int64_t first, std::span<float> out) {
   const size_t middle = tree.size() / 2;
   if (tree.empty() || tree[middle].reach <= first) return;

@@ -123,27 +123,28 @@ class BlockCutter {
   }
 
   View view_of(ValueId id) {
+    View view = view_of_whole(graph_.whole_of(id));
+    view.offset += graph_.rows_of(id).begin * view.layout.row_stride * size_of(view.layout.dtype);
+    view.layout.shape = graph_.values[id].type.shape;
+    return view;
+  }
+
+  View view_of_whole(ValueId id) {
     const Value& value = graph_.values[id];
     const int64_t element_bytes = size_of(value.type.dtype);
     TensorLayout layout = TensorLayout::dense(value.type);
-    if (value.window) {
-      View view = view_of(value.window->whole);
-      view.offset += value.window->first * view.layout.row_stride * element_bytes;
-      view.layout.shape = value.type.shape;
-      return view;
-    }
     if (value.role == Role::activation) {
       const Home home = storage_.homes[id];
       const View& place = places_[home.store];
       layout.row_stride = storage_.stores[home.store].columns;
-      return {place.symbol, place.offset + home.column * element_bytes, std::move(layout), place.temporary};
+      return {place.symbol, place.offset + home.column * element_bytes, layout, place.temporary};
     }
     if (value.role == Role::parameter || value.role == Role::gradient) {
       const ParameterRecord& record = builder_.program().parameters[value.name];
       const auto kind = value.role == Role::parameter ? Symbol::Kind::weights : Symbol::Kind::gradients;
-      return {symbol_for({kind, record.bucket}), record.elements.begin * element_bytes, std::move(layout)};
+      return {symbol_for({kind, record.bucket}), record.elements.begin * element_bytes, layout};
     }
-    return {symbol_for({Symbol::Kind::value, id}), 0, std::move(layout)};
+    return {symbol_for({Symbol::Kind::value, id}), 0, layout};
   }
 
   /// Kernels rely on this, and would compute nonsense without it.

@@ -148,9 +148,9 @@ class PlacementFlow {
     if (from == to) return source;
     const auto [entry, is_new] = changes_.try_emplace({source, axis, to.kind, to.dim, reader.section});
     // W gathers a product's input again: keeping it whole since F would undo what splitting it saves.
-    if (!is_new &&
-        !(from == by_rows && entry->second.phase == Phase::forward && reader.phase == Phase::weights))
-      return entry->second.result;
+    const bool is_stale =
+        from == by_rows && entry->second.phase == Phase::forward && reader.phase == Phase::weights;
+    if (!is_new && !is_stale) return entry->second.result;
 
     Graph& graph = result_.graph;
     const ValueId result = graph.add_value({"", graph.values[source].type});

@@ -102,7 +102,7 @@ class Localizer {
                                               : count_of(divisions_.held({dim, distribution.logical[dim]},
                                                                          distribution.placements, member)));
     }
-    for (auto outer = type.shape.begin(); dim != Dim::row && outer->dim != dim; ++outer)
+    for (const Extent* outer = type.shape.begin(); dim != Dim::row && outer->dim != dim; ++outer)
       change.stretches *= outer->size;
   }
 

@@ -8,13 +8,12 @@ namespace lockstep {
 namespace {
 
 std::string label_of(const Graph& graph, ValueId id) {
-  const Value& value = graph.values[id];
-  if (value.window) {
-    const Range rows = graph.rows_of(id);
-    return fmt::format("{}[{}:{}]", label_of(graph, value.window->whole), rows.begin, rows.end);
-  }
-  if (value.name.empty()) return fmt::format("%{}", id);
-  return value.role == Role::gradient ? fmt::format("d({})", value.name) : value.name;
+  const ValueId whole = graph.whole_of(id);
+  const Value& value = graph.values[whole];
+  if (value.role == Role::gradient) return fmt::format("d({})", value.name);
+  const std::string label = value.name.empty() ? fmt::format("%{}", whole) : value.name;
+  const Range rows = graph.rows_of(id);
+  return whole == id ? label : fmt::format("{}[{}:{}]", label, rows.begin, rows.end);
 }
 
 std::string labels_of(const Graph& graph, const std::vector<ValueId>& ids, bool with_types) {
@@ -42,8 +41,8 @@ ValueId Graph::add_value(Value value) {
 std::vector<ValueId> Graph::add_node(const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> updates,
                                      size_t section, Phase phase) {
   Node node{op, {std::move(inputs), {}, std::move(updates)}, section, phase};
-  for (TensorType& type : op.infer(types_of(node).inputs)) {
-    node.operands.outputs.push_back(add_value({"", std::move(type)}));
+  for (const TensorType& type : op.infer(types_of(node).inputs)) {
+    node.operands.outputs.push_back(add_value({"", type}));
   }
   nodes.push_back(std::move(node));
   return nodes.back().operands.outputs;

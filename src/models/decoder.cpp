@@ -14,15 +14,16 @@ std::vector<ValueId> Decoder::emit(const Op& op, std::vector<ValueId> inputs, st
   return graph_.add_node(op, std::move(inputs), std::move(updates), graph_.sections.size() - 1, phase);
 }
 
-ValueId Decoder::parameter(std::string_view name, std::string_view kind, Shape shape, Learning learning) {
+ValueId Decoder::parameter(std::string_view name, std::string_view kind, const Shape& shape,
+                           Learning learning) {
   return graph_.add_value({fmt::format("{}.{}.{}", graph_.sections.back(), name, kind),
-                           {workload_.dtype, std::move(shape)},
+                           {workload_.dtype, shape},
                            Role::parameter,
                            learning});
 }
 
-ValueId Decoder::matrix(std::string_view name, Shape shape) {
-  return parameter(name, "weight", std::move(shape), {{.deviation = deviation_}, true});
+ValueId Decoder::matrix(std::string_view name, const Shape& shape) {
+  return parameter(name, "weight", shape, {{.deviation = deviation_}, true});
 }
 
 ValueId Decoder::norm_weight(std::string_view name, ValueId x) {
@@ -37,7 +38,7 @@ ValueId Decoder::input(std::string_view name) {
     TensorType type{name == port::noise ? DType::int64 : DType::int32,
                     {{Dim::batch, workload_.batch}, length}};
     if (name == port::balance_scale) type = {DType::fp32, {}};
-    entry->second = graph_.add_value({std::string(name), std::move(type), Role::input});
+    entry->second = graph_.add_value({std::string(name), type, Role::input});
   }
   return entry->second;
 }

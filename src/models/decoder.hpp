@@ -70,7 +70,7 @@ class Decoder {
   Decoder(const Workload& workload, float deviation);
 
   void begin_section(std::string name);
-  ValueId matrix(std::string_view name, Shape shape);
+  ValueId matrix(std::string_view name, const Shape& shape);
 
   ValueId embed(ValueId table, int64_t padding_token);
   ValueId add(ValueId a, ValueId b);
@@ -94,7 +94,7 @@ class Decoder {
 
  private:
   std::vector<ValueId> emit(const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> updates = {});
-  ValueId parameter(std::string_view name, std::string_view kind, Shape shape, Learning learning);
+  ValueId parameter(std::string_view name, std::string_view kind, const Shape& shape, Learning learning);
   ValueId norm_weight(std::string_view name, ValueId x);
   ValueId input(std::string_view name);
   ValueId places();

@@ -52,7 +52,7 @@ Job job_in(const Layout& layout, const GraphMaker& model = graph_of(small_llama(
 TEST(SequenceParallelism, RunsEachOfALayersTransfersBesideAProduct) {
   for (const int64_t t : {2, 6}) {
     const Job job = job_in({.tp = t, .sp = true});
-    EXPECT_THAT(transfers_of(job, 1, "exchange"), ::testing::FieldsAre(2 * 8 * (t - 1), 0));
+    EXPECT_THAT(transfers_of(job, 1, "exchange"), ::testing::FieldsAre((t - 1) * 2 * 8, 0));
     EXPECT_THAT(transfers_of(job, 1, "all_gather"), ::testing::FieldsAre(2 * 2, 0));
     EXPECT_THAT(transfers_of(job, 1, "reduce_scatter"), ::testing::FieldsAre(0, 0));
   }

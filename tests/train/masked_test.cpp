@@ -10,7 +10,7 @@ namespace {
 class MaskedTargets : public ::testing::Test {
  protected:
   /// In `kept`, an x is a token whose label is masked. The last record's one token is the last target.
-  void write_records(const std::vector<std::string>& kept, int first_token = 3) {
+  void write_records(const std::vector<std::string>& kept, int first_token = 3) const {
     std::string text;
     for (int token = 0; const std::string& record : kept) {
       Json ids = Json::array();
@@ -25,7 +25,7 @@ class MaskedTargets : public ::testing::Test {
     shop.folder.write("records.jsonl", text);
   }
 
-  void train(const std::string& run, const Sets& sets = {}) {
+  void train(const std::string& run, const Sets& sets = {}) const {
     shop.train(run, Sets{shop.set_path("data.train", "records.jsonl"), "data.seq_len=8", "data.shuffle=false",
                          "optimizer.name=sgd", "optimizer.clip=0", "optimizer.lr=0.1",
                          "optimizer.warmup_steps=0", "train.steps=1", "train.global_batch=2"} +

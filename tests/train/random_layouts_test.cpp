@@ -14,9 +14,8 @@ constexpr uint64_t test_shards = 4;
 
 /// `make test-layouts` asks for all of them.
 uint64_t cases(uint64_t quick, uint64_t all) {
-  return std::getenv("LOCKSTEP_ALL_LAYOUTS") != nullptr
-             ? all
-             : quick;  // NOLINT(concurrency-mt-unsafe): nothing sets it.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets it.
+  return std::getenv("LOCKSTEP_ALL_LAYOUTS") != nullptr ? all : quick;
 }
 
 /// A model and a layout that fit each other, with sizes that are as often odd as even. If it `fills`, dp

@@ -15,10 +15,8 @@ class CpuKernels final : public KernelLibrary {
     return signature.op.visit([&]<class Kind>(const Kind& op) -> Kernel {
       if constexpr (Kind::runner != Runner::kernel) {
         LOCKSTEP_UNREACHABLE("no kernel runs {}", Kind::name);
-      } else if constexpr (std::same_as<Kind, ops::RotaryTable>) {
-        return reference::prepare(signature);  // It runs once, and wants double precision.
-      } else if constexpr (std::same_as<Kind, ops::Places>) {
-        return reference::prepare(signature);  // One integer for each token.
+      } else if constexpr (std::same_as<Kind, ops::RotaryTable> || std::same_as<Kind, ops::Places>) {
+        return reference::prepare(signature);  // They run once, and the angles want double precision.
       } else if constexpr (requires { cpu::prepare(op, signature, resources_); }) {
         return cpu::prepare(op, signature, resources_);
       } else {

@@ -83,8 +83,8 @@ class ExpertExpansion {
         {members, own_experts, round_capacity(ceil_div(all_rows, rewriter_.divisions().mesh.tokens().size))}};
   }
 
-  ValueId zeros(TensorType type) {
-    const ValueId value = rewriter_.fresh(std::move(type));
+  ValueId zeros(const TensorType& type) {
+    const ValueId value = rewriter_.fresh(type);
     rewriter_.emit(ops::Clear{}, {}, {}, {value});
     return value;
   }

@@ -37,7 +37,7 @@ class Rewriter {
     return (member(axis) + members(axis) + distance) % members(axis);
   }
 
-  ValueId fresh(TensorType type) { return graph().add_value({"", std::move(type)}); }
+  ValueId fresh(const TensorType& type) { return graph().add_value({"", type}); }
   void emit(const Op& op, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
             std::vector<ValueId> updates = {});
   /// Emits an op with new outputs, of the types that it infers.

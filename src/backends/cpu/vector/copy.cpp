@@ -38,25 +38,14 @@ void copy_rows(const Matrix from, const Matrix to) {
   }
 }
 
-/// Transposes a square of one vector's side, in registers: each round is a perfect shuffle of the elements.
+/// Transposes a square of one vector's side, in registers.
 template <class Tag, class From, class To>
 HWY_INLINE void transpose_square(Tag tag, const From* from, int64_t from_stride, To* to, int64_t to_stride) {
   constexpr size_t side = hn::MaxLanes(Tag());
   std::array<hn::Vec<Tag>, side> rows;
 #pragma GCC unroll 8
   for (size_t i = 0; i < side; ++i) rows[i] = load(tag, from + static_cast<int64_t>(i) * from_stride);
-#if HWY_TARGET != HWY_SCALAR
-  constexpr int rounds = std::countr_zero(side);
-#pragma GCC unroll 8
-  for (int round = 0; round < rounds; ++round) {
-    const auto before = rows;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < side / 2; ++i) {
-      rows[2 * i] = hn::InterleaveLower(tag, before[i], before[i + side / 2]);
-      rows[2 * i + 1] = hn::InterleaveUpper(tag, before[i], before[i + side / 2]);
-    }
-  }
-#endif
+  transpose_blocks(tag, rows);
 #pragma GCC unroll 8
   for (size_t i = 0; i < side; ++i) store(tag, rows[i], to + static_cast<int64_t>(i) * to_stride);
 }

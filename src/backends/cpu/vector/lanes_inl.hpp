@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <numbers>
@@ -67,6 +68,25 @@ HWY_INLINE void store(Tag tag, hn::Vec<Tag> values, BFloat16* to) {
     const auto words = hn::BitCast(hn::RebindToSigned<Tag>(), hn::ShiftRight<16>(round_to_bf16(tag, values)));
     hn::StoreU(hn::DemoteTo(halves, words), halves, reinterpret_cast<uint16_t*>(to));
   }
+}
+
+/// Transposes, in each block of the vectors, a square of as many elements as there are rows. Each round is a
+/// perfect shuffle of them.
+template <class Tag, size_t Side>
+HWY_INLINE void transpose_blocks([[maybe_unused]] Tag tag,
+                                 [[maybe_unused]] std::array<hn::Vec<Tag>, Side>& rows) {
+#if HWY_TARGET != HWY_SCALAR
+  constexpr int rounds = std::countr_zero(Side);
+#pragma GCC unroll 8
+  for (int round = 0; round < rounds; ++round) {
+    const auto before = rows;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < Side / 2; ++i) {
+      rows[2 * i] = hn::InterleaveLower(tag, before[i], before[i + Side / 2]);
+      rows[2 * i + 1] = hn::InterleaveUpper(tag, before[i], before[i + Side / 2]);
+    }
+  }
+#endif
 }
 
 /// One vector's place in a row.

@@ -1,7 +1,5 @@
 #include "backends/cpu/vector/pack.hpp"
 
-#include <bit>
-
 #include "backends/cpu/vector/copy.hpp"
 #include "backends/cpu/vector/targets.hpp"
 
@@ -37,25 +35,17 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const hn::TFromD<Tag>* from, int64_
   }
 }
 
-/// Transposes a square in each block of the vectors: each round is a perfect shuffle of its elements.
+/// Transposes a square in each block of the vectors.
 template <class Bits>
 HWY_INLINE void transpose_squares(const Bits* from, int64_t from_stride, Bits* to, int64_t to_stride) {
   const hn::ScalableTag<Bits> tag;
   constexpr size_t side = block_bytes / sizeof(Bits);
-  constexpr int rounds = std::countr_zero(side);
+
   std::array<hn::Vec<decltype(tag)>, side> rows;
 #pragma GCC unroll 8
   for (size_t i = 0; i < side; ++i)
     rows[i] = load_blocks(tag, from + static_cast<int64_t>(i) * from_stride, int64_t{side} * from_stride);
-#pragma GCC unroll 8
-  for (int round = 0; round < rounds; ++round) {
-    const auto before = rows;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < side / 2; ++i) {
-      rows[2 * i] = hn::InterleaveLower(tag, before[i], before[i + side / 2]);
-      rows[2 * i + 1] = hn::InterleaveUpper(tag, before[i], before[i + side / 2]);
-    }
-  }
+  transpose_blocks(tag, rows);
 #pragma GCC unroll 8
   for (size_t i = 0; i < side; ++i) hn::StoreU(rows[i], tag, to + static_cast<int64_t>(i) * to_stride);
 }
@@ -101,7 +91,7 @@ constexpr int64_t rows_ahead = 12;
 
 template <class Element>
 void deal_rows_of(const Matrix from, const Panels panels) {
-  constexpr int64_t per_word = sizeof(float) / sizeof(Element);
+  constexpr int64_t per_word = std::is_same_v<Element, float> ? 1 : 2;
   const hn::RebindToUnsigned<FloatTag> words;
   const int64_t width = panels.row_stride;
   for (int64_t row = 0; row < from.rows; row += per_word) {

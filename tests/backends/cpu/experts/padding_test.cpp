@@ -16,6 +16,7 @@ Matrix filled_with(float value, DType dtype, int64_t rows, int64_t columns, Scra
 
 TEST(Multiplier, PadsADepthWithZerosWhateverTheScratchHeld) {
   constexpr int64_t rows = 9;
+  constexpr int64_t across = rows;  // Of the left factor as it lies, transposed.
   constexpr int64_t columns = 70;
   constexpr int64_t depth = 33;
   constexpr int64_t zeros = 6;
@@ -30,11 +31,11 @@ TEST(Multiplier, PadsADepthWithZerosWhateverTheScratchHeld) {
       std::fill_n(Scratch(scratch).take(nan_bytes), nan_bytes, std::byte{0xff});
       const DType dtype = multiplier->format().dtype;
       const Matrix a =
-          multiplier->left(filled_with(2, dtype, depth, rows, scratch).transposed(), scratch, zeros);
+          multiplier->left(filled_with(2, dtype, depth, across, scratch).transposed(), scratch, zeros);
       const Panels b = multiplier->right(filled_with(3, dtype, depth, columns, scratch), scratch, zeros);
       const Matrix c = scratch.take_matrix(DType::fp32, rows, columns);
       multiplier->multiply(a, b, c, false, scratch);
-      EXPECT_THAT(std::vector(c.at<float>(0), c.at<float>(rows)), ::testing::Each(2 * 3 * depth));
+      EXPECT_THAT(std::vector(c.at<float>(0), c.at<float>(rows)), ::testing::Each(depth * 2 * 3));
     });
   }
 }
