@@ -79,6 +79,15 @@ void accumulate_fixed(std::span<const int64_t> terms, int64_t* sums) {
   });
 }
 
+/// Not SumOfLanes: under AVX-512, GCC adds its last two lanes as signed numbers, which must not wrap.
+HWY_INLINE uint64_t wrapping_sum(UnsignedLongs values) {
+  std::array<uint64_t, hn::MaxLanes(unsigned_longs)> each{};
+  hn::StoreU(values, unsigned_longs, each.data());
+  uint64_t sum = 0;
+  for (const uint64_t value : each) sum += value;
+  return sum;
+}
+
 /// A sum of products of 32-bit numbers, which needs no carry from one term to the next.
 struct ProductSum {
   /// Multiplies the lower halves of the lanes.
@@ -89,8 +98,8 @@ struct ProductSum {
     upper_halves = hn::Add(upper_halves, hn::ShiftRight<32>(product));
   }
   HWY_INLINE void add_to(ops::SquareLimbs& sum, size_t limb) const {
-    const uint64_t upper = hn::GetLane(hn::SumOfLanes(unsigned_longs, upper_halves));
-    const uint64_t lower = hn::GetLane(hn::SumOfLanes(unsigned_longs, wrapped)) - (upper << 32);
+    const uint64_t upper = wrapping_sum(upper_halves);
+    const uint64_t lower = wrapping_sum(wrapped) - (upper << 32);
     sum.limbs[limb] += static_cast<int64_t>(lower);
     sum.limbs[limb + 1] += static_cast<int64_t>(upper);
   }
