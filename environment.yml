@@ -18,8 +18,7 @@ dependencies:
   - cli11
   - nlohmann_json
   - simdjson
-  # Later releases move format and join to other headers.
-  - fmt=10
+  - fmt
   - xxhash
   - pcre2
   - libutf8proc

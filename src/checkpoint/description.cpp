@@ -1,6 +1,6 @@
 #include "checkpoint/description.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -85,14 +85,17 @@ ExitCode conclude_launch(const launch::Verdict& verdict, const launch::Orders& o
   return ExitCode::failed;
 }
 
+launch::Hosts this_host_alone(const Settings& settings) {
+  const Platform platform = choose_platform(settings, Launcher());
+  return {{"localhost", platform.mesh.ranks()}};
+}
+
 ExitCode launch_command(const LaunchArguments& arguments, Log& log) {
   if (mpi::started_by_launcher())
     refuse("launch starts mpirun itself. Run it once, outside mpirun and srun, or use train under those.");
   const Settings settings = arguments.run.load();
   const launch::Orders orders{
-      .hosts = arguments.hosts
-                   ? launch::parse_hosts(*arguments.hosts, "--hosts")
-                   : launch::Hosts{{"localhost", choose_platform(settings, Launcher()).mesh.ranks()}},
+      .hosts = arguments.hosts ? launch::parse_hosts(*arguments.hosts, "--hosts") : this_host_alone(settings),
       .spares = arguments.spares ? launch::parse_hosts(*arguments.spares, "--spares") : launch::Hosts(),
       .retries = arguments.retries,
       .wait_s = static_cast<double>(arguments.wait_s)};

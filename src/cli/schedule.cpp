@@ -1,6 +1,6 @@
 #include "cli/schedule.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <map>

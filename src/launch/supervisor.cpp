@@ -1,6 +1,6 @@
 #include "launch/supervisor.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

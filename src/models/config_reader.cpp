@@ -1,5 +1,7 @@
 #include "models/config_reader.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "models/decoder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 
 namespace lockstep {

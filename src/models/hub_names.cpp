@@ -1,6 +1,6 @@
 #include "models/hub_names.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <set>

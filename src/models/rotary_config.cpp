@@ -1,6 +1,6 @@
 #include "models/rotary_config.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 //   lockstep-fuzz --target=NAME --write-seeds=FOLDER
 //   lockstep-fuzz --target=NAME [-FLAG=VALUE...] [FOLDER... | FILE...]
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "launch/arrangement.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <random>

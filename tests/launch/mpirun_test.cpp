@@ -1,6 +1,6 @@
 #include "launch/mpirun.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <fstream>

@@ -1,7 +1,7 @@
 #include "backends/gpu/back_end.hpp"
 
 #include <cuda.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "backends/cuda/cudnn/cudnn.hpp"
 #include "backends/cuda/device.hpp"

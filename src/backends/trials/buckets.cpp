@@ -1,6 +1,6 @@
 #include "backends/trials/buckets.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "checkpoint/hub/etag.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "checkpoint/hub/hub.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 #include <vector>

@@ -1,6 +1,6 @@
 #include "checkpoint/hugging_face/hub_weights.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <mutex>

@@ -1,6 +1,6 @@
 #include "checkpoint/tensors/hub_layout.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/error.hpp"
 

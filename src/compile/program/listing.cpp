@@ -1,6 +1,6 @@
 #include "compile/program/listing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "compile/program/allocate.hpp"

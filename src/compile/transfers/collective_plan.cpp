@@ -1,6 +1,6 @@
 #include "compile/transfers/collective_plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "data/bpe/added_tokens.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

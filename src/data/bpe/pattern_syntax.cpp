@@ -1,6 +1,6 @@
 #include "data/bpe/pattern_syntax.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

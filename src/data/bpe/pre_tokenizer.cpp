@@ -1,6 +1,6 @@
 #include "data/bpe/pre_tokenizer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "data/bpe/vocabulary.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

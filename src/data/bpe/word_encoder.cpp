@@ -1,6 +1,6 @@
 #include "data/bpe/word_encoder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

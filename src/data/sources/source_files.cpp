@@ -1,6 +1,6 @@
 #include "data/sources/source_files.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "data/text/record_reader.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <simdjson.h>
 
 #include <algorithm>
@@ -239,7 +239,7 @@ class RecordReader::Parser {
     if (token == "{") {
       for (ondemand::field field : value.get_object()) pass_over(field.value(), depth + 1);
     } else if (token == "[") {
-      for (const ondemand::value element : value.get_array()) pass_over(element, depth + 1);
+      for (auto element : value.get_array()) pass_over(element.value(), depth + 1);
     } else if (token.starts_with('"')) {
       value.get_raw_json_string().value();
     } else if (!is_literal_or_number(token)) {

@@ -1,6 +1,6 @@
 #include "graph/ops/exchange.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep::ops {
 

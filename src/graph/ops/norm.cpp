@@ -1,6 +1,6 @@
 #include "graph/ops/norm.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "graph/differentiate.hpp"
 

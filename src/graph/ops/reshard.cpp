@@ -1,6 +1,6 @@
 #include "graph/ops/reshard.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::ops {
 

@@ -1,6 +1,6 @@
 #include "graph/ops/rotary.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "graph/differentiate.hpp"
 

@@ -1,6 +1,6 @@
 #include "models/trunk/trunk.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep {
 

@@ -1,6 +1,6 @@
 #include "plan/cluster/accelerator.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "plan/cluster/this_machine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

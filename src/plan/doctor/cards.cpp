@@ -1,6 +1,6 @@
 #include "plan/doctor/cards.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

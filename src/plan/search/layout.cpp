@@ -1,6 +1,6 @@
 #include "plan/search/layout.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "train/settings/keys.hpp"
 

@@ -1,5 +1,7 @@
 #include "plan/tools/flags.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 

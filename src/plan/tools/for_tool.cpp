@@ -1,5 +1,7 @@
 #include "plan/tools/for_tool.hpp"
 
+#include <fmt/ranges.h>
+
 #include "base/error.hpp"
 #include "plan/search/advice.hpp"
 #include "plan/tools/tool.hpp"

@@ -1,5 +1,7 @@
 #include <numeric>
 
+#include <fmt/ranges.h>
+
 #include "plan/tools/megatron_model.hpp"
 #include "plan/tools/tool.hpp"
 #include "train/platform/layout.hpp"

@@ -1,5 +1,7 @@
 #include "plan/tools/megatron_model.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 

@@ -2,6 +2,8 @@
 #include "plan/tools/torchtitan_model.hpp"
 #include "train/platform/layout.hpp"
 
+#include <fmt/ranges.h>
+
 namespace lockstep::plan {
 namespace {
 

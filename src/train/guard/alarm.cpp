@@ -1,6 +1,6 @@
 #include "train/guard/alarm.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

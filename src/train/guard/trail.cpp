@@ -1,6 +1,6 @@
 #include "train/guard/trail.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 
 namespace lockstep {

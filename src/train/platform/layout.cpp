@@ -1,6 +1,6 @@
 #include "train/platform/layout.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>

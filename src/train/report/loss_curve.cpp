@@ -1,6 +1,6 @@
 #include "train/report/loss_curve.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "train/settings/given.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>

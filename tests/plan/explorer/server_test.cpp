@@ -1,6 +1,6 @@
 #include "plan/explorer/server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <httplib.h>
 

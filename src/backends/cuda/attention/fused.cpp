@@ -1,6 +1,6 @@
 #include "backends/cuda/attention/fused.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

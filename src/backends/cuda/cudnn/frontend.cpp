@@ -2,7 +2,7 @@
 #include "backends/cuda/cudnn/frontend.hpp"
 
 #include <cudnn_frontend.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/error.hpp"
 

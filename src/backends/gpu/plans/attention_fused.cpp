@@ -1,6 +1,6 @@
 #include "backends/gpu/plans/attention_fused.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::gpu {
 namespace {
