@@ -67,6 +67,10 @@ Json read_json_object(const Path& path) {
   return value;
 }
 
+std::string json_text(const Json& value) {
+  return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
 std::string shown(const Json& value) {
   if (value.is_string()) return quote(value.get_ref<const std::string&>());
   constexpr size_t longest = 200;

@@ -17,6 +17,8 @@ inline constexpr int json_depth_limit = 64;
 Json parse_json(std::string_view text, std::string_view origin);
 /// The same for a file, which must hold an object.
 Json read_json_object(const Path& path);
+/// On one line. Bytes that are not UTF-8, as in some paths, become U+FFFD.
+std::string json_text(const Json& value);
 /// A value made fit for a message.
 std::string shown(const Json& value);
 

@@ -59,9 +59,7 @@ void print_findings(const plan::Accelerator& machine, std::span<const plan::Kern
   fmt::print("wrote    {}\n", file.string());
 }
 
-void print_findings_as_json(const Json& findings) {
-  fmt::print("{}\n", findings.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
+void print_findings_as_json(const Json& findings) { fmt::print("{}\n", json_text(findings)); }
 
 GpuReport report_on_gpus(const DoctorArguments& arguments, const Launcher& launcher, Log& log) {
   try {

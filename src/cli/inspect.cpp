@@ -70,7 +70,7 @@ void print_batch_as_json(const StepBatch& batch, int64_t step) {
                     {"targets", sample.targets},
                     {"positions", sample.positions},
                     {"text", text}};
-    fmt::print("{}{}", row == 0 ? "" : ", ", json.dump(-1, ' ', false, Json::error_handler_t::replace));
+    fmt::print("{}{}", row == 0 ? "" : ", ", json_text(json));
   }
   fmt::print("]}}\n");
 }
@@ -94,9 +94,7 @@ void show_batch(const InspectArguments& arguments, Log& log) {
 
 void show_checkpoint(const InspectArguments& arguments) {
   const Json description = describe_checkpoint(arguments.checkpoint);
-  // A path need not be UTF-8.
-  fmt::print("{}", arguments.json ? description.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"
-                                  : description_text(description));
+  fmt::print("{}", arguments.json ? json_text(description) + "\n" : description_text(description));
 }
 
 }  // namespace

@@ -20,8 +20,7 @@ struct PlanArguments {
 
 template <class Result>
 void print_result(const Result& result, bool json) {
-  fmt::print("{}", json ? plan::json_of(result).dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"
-                        : plan::report_of(result));
+  fmt::print("{}", json ? json_text(plan::json_of(result)) + "\n" : plan::report_of(result));
 }
 
 void plan_command(const PlanArguments& arguments, Log& log) {

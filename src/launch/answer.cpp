@@ -46,7 +46,7 @@ std::string to_text(const Answer& answer) {
                     {"memory_bytes", answer.memory_bytes},
                     {"has_bf16", answer.has_bf16},
                     {"gpu_bytes", answer.gpu_bytes}};
-  return std::string(answer_opening) + fields.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return std::string(answer_opening) + json_text(fields) + "\n";
 }
 
 std::optional<Answer> find_answer(std::string_view output) try {

@@ -65,7 +65,7 @@ void Mutator::mutate(Sections& input, uint32_t seed) {
   std::string& section = input[place];
   if (Json tree = below(8) == 0 ? Json() : object_in(section); !tree.is_null()) {
     change_tree(tree);
-    section = tree.dump(-1, ' ', false, Json::error_handler_t::replace);
+    section = json_text(tree);
   } else if (below(4) == 0) {
     change_binary(section);
   } else {

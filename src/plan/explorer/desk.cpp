@@ -30,7 +30,7 @@ void Desk::serve(std::string_view request, const Write& write) {
   std::string unsent;
   bool is_done = false;
   const auto add_line = [&](const Json& json, bool is_last) {
-    const std::string line = json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+    const std::string line = json_text(json) + "\n";
     const std::scoped_lock lock(mutex);
     unsent += line;
     is_done = is_last;

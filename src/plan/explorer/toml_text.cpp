@@ -1,6 +1,6 @@
 #include "plan/explorer/toml_text.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 
@@ -12,7 +12,7 @@ namespace {
 /// JSON's scalars are TOML's too, except that TOML wants DEL escaped.
 std::string toml_scalar(const Json& value) {
   std::string text;
-  for (const char letter : value.dump(-1, ' ', false, Json::error_handler_t::replace))
+  for (const char letter : json_text(value))
     text += letter == '\x7f' ? std::string("\\u007f") : std::string(1, letter);
   return text;
 }

@@ -22,8 +22,7 @@ std::string to_json(const RunState& state) {
                   {"recent_norms", state.gradients.norms},
                   {"recent_skips", state.gradients.skips},
                   {"recipe", Json::parse(recipe_to_json(state.recipe))}};
-  // A path need not be UTF-8.
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json_text(json);
 }
 
 RunState run_state_of(const Checkpoint& checkpoint) {

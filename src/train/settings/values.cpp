@@ -1,6 +1,6 @@
 #include "train/settings/values.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -142,7 +142,7 @@ std::optional<Path> OptionalLocation::read(const Given& given) const {
 
 std::string Overrides::read(const Given& given) const {
   if (!given.value.is_object()) given.must_be("a table of config.json's fields, such as {rope_theta = 5e5}");
-  return given.value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+  return json_text(given.value);
 }
 
 std::vector<DataSource> Sources::read(const Given& given) const {
