@@ -1,6 +1,6 @@
 #include "plan/report/text.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 
@@ -26,10 +26,11 @@ std::string bar_line(std::string_view name, const std::string& amount, double sh
 std::string heading_of(const Plan& plan) {
   const Cluster& cluster = plan.cluster;
   const Accelerator& accelerator = cluster.accelerator;
-  std::string text =
-      fmt::format("model    {} with {} parameters, in {}\ncluster  {} x {}", plan.model_type,
-                  format_count(plan.parameters), name_of(cluster.dtype), cluster.devices,
-                  accelerator.is_processor() ? "a rank on " + accelerator.name : accelerator.name);
+  std::string text = fmt::format(
+      "model    {} with {} parameters, in {}\ncluster  {}", plan.model_type, format_count(plan.parameters),
+      name_of(cluster.dtype),
+      accelerator.is_processor() ? fmt::format("{} on {}", counted(cluster.devices, "rank"), accelerator.name)
+                                 : fmt::format("{} x {}", cluster.devices, accelerator.name));
   if (cluster.network.torus) {
     text += fmt::format(", in tori of {}", fmt::join(cluster.network.torus->sides, " x "));
   } else if (cluster.devices > cluster.per_node) {
