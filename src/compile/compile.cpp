@@ -7,6 +7,7 @@
 #include "compile/lower/update.hpp"
 #include "compile/program/allocate.hpp"
 #include "compile/program/streams.hpp"
+#include "compile/rewrite/backward_activation.hpp"
 #include "compile/rewrite/forms.hpp"
 #include "compile/rewrite/shard.hpp"
 #include "graph/differentiate.hpp"
@@ -28,7 +29,11 @@ void number_axes(ProgramBuilder& builder, const Job& job, const Divisions& divis
 ShardedGraph graph_of_rank(const Job& job, const Task& task, const Divisions& divisions, int64_t rank) {
   Graph graph = job.materializes_attention ? materialize_attention(task.graph) : task.graph;
   if (divisions.experts) graph = spread_experts(std::move(graph), divisions.folds_experts);
-  if (task.optimizer) graph = add_recomputation(differentiate(graph), job.recompute, task.schedule.stages);
+  if (task.optimizer) {
+    graph = differentiate(graph);
+    if (job.activates_in_backward) graph = activate_in_backward(std::move(graph));
+    graph = add_recomputation(std::move(graph), job.recompute, task.schedule.stages);
+  }
   ShardedGraph sharded = shard(graph, divisions, rank);
   Rewriter rewriter(sharded, divisions, rank);
   expand_ring_attention(rewriter);

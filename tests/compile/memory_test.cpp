@@ -123,6 +123,18 @@ TEST(Recomputation, KeepsLessInEachModeAndUnderFullOnlyEachSegmentsInput) {
   EXPECT_EQ(kept_per_layer({Recompute::Mode::full, 4}, false), hidden / 4);
 }
 
+TEST(Activations, OfAGatedMlpAreOnlyItsGateAndUpIfTheBackwardPassActivates) {
+  constexpr int64_t seq = 2048;
+  const auto activations = [](int64_t layers) {
+    Trunk model = llama_7b();
+    model.layers = layers;
+    Job job = testing::llama_job(model, DType::bf16, 1, 1, seq);
+    job.activates_in_backward = true;
+    return peak_bytes(job, Content::activations);
+  };
+  EXPECT_EQ((activations(16) - activations(8)) / 8, seq * (2 * (8 * 4096 + 2 * 11008) + 34 * 4));
+}
+
 // The formulas are those of arXiv 2205.05198, for a layer with dropout masks. A gated layer of 8/3 h has as
 // many activations as its plain one of 4 h.
 TEST(Activations, FallWithTensorSequenceAndContextParallelismAsTheTextbookSays) {

@@ -178,7 +178,8 @@ void run(const ops::GatedActivationGrad& op, const Launch& launch) {
   launch.team->share(in[0].rows, in[0].columns, [&](Range rows) {
     vector::curve_grad(op.curve,
                        {in[0].row_block(rows), in[1].row_block(rows), launch.outputs[0].row_block(rows),
-                        in[2].row_block(rows), launch.outputs[1].row_block(rows)});
+                        in[2].row_block(rows), launch.outputs[1].row_block(rows),
+                        op.activates ? launch.outputs[2].row_block(rows) : Matrix{}});
   });
 }
 

@@ -52,8 +52,10 @@ void run(const ops::GatedActivationGrad& op, const Tensors& tensors) {
   for_each_element(tensors.outputs[0], [&](int64_t t, int64_t c) {
     const double dy = tensors.inputs[0].at(t, c);
     const auto [value, slope] = point_on(op.curve, tensors.inputs[1].at(t, c));
-    tensors.outputs[0].set(t, c, dy * tensors.inputs[2].at(t, c) * slope);
+    const double up = tensors.inputs[2].at(t, c);
+    tensors.outputs[0].set(t, c, dy * up * slope);
     tensors.outputs[1].set(t, c, dy * value);
+    if (op.activates) tensors.outputs[2].set(t, c, value * up);
   });
 }
 

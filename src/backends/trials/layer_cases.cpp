@@ -83,6 +83,14 @@ Maker curve_of(const ops::Curve& curve, double largest, bool gated, bool backwar
   };
 }
 
+Maker activating_gradient(const ops::Curve& curve) {
+  return [=](DType dtype) {
+    Example example = curve_of(curve, 6, true, true)(dtype);
+    example.op = ops::GatedActivationGrad{{}, curve, /*activates=*/true};
+    return example;
+  };
+}
+
 void add_curve_cases(std::vector<Case>& cases) {
   for (const auto& [kind, curve] : {std::pair{"silu", ops::Curve{}},
                                     {"gelu_tanh", {CurveKind::gelu_tanh}},
@@ -101,6 +109,8 @@ void add_curve_cases(std::vector<Case>& cases) {
                {{"soft_cap_far_below_the_cap", curve_of({CurveKind::soft_cap, 50}, 0.01, false, false)},
                 {"silu_gated", curve_of({}, 6, true, false)},
                 {"silu_grad_gated", curve_of({}, 6, true, true)},
+                {"silu_grad_activating", activating_gradient({})},
+                {"gelu_tanh_grad_activating", activating_gradient({CurveKind::gelu_tanh})},
                 {"silu_grad_of_nan", poisoned(curve_of({}, 1, true, true), 1, 2, 9)}});
 }
 

@@ -59,11 +59,12 @@ class ExpertExpansion {
 
   void go_back(ExpertPass& pass, const std::vector<ValueId>& in, ValueId dx) {
     const ValueId d_activated = rewriter_.apply(ops::GroupedInputGrad{}, {pass.experts, in[3], pass.dy})[0];
-    pass.d_gate_up =
-        rewriter_.apply(ops::GatedActivationGrad{}, {d_activated, pass.gate_up[0], pass.gate_up[1]});
+    const std::vector<ValueId> results = rewriter_.apply(ops::GatedActivationGrad{{}, {}, /*activates=*/true},
+                                                         {d_activated, pass.gate_up[0], pass.gate_up[1]});
+    pass.d_gate_up = {results[0], results[1]};
+    pass.activated = results[2];
     rewriter_.emit(ops::GroupedInputGrad{{}, 2}, {pass.experts, in[2], pass.d_gate_up[0], pass.d_gate_up[1]},
                    {dx});
-    pass.activated = rewriter_.apply(ops::GatedActivation{}, pass.gate_up)[0];
   }
 
   void add_weight_gradients(const ExpertPass& pass, const std::vector<ValueId>& sums) {

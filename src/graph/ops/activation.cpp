@@ -57,6 +57,7 @@ Placements GatedActivation::place(const Types& types, std::span<const Placement>
 
 std::vector<TensorType> GatedActivationGrad::infer(std::span<const TensorType> inputs) const {
   expect_type(name, inputs[0], inputs[1]);
+  if (activates) return {inputs[1], inputs[2], inputs[0]};
   return {inputs[1], inputs[2]};
 }
 

@@ -59,13 +59,16 @@ struct GatedActivation : OpRules {
   bool operator==(const GatedActivation&) const = default;
 };
 
-/// dy, gate, up -> d_gate, d_up
+/// dy, gate, up -> d_gate, d_up, and if it `activates` curve(gate) * up, which may take dy's place
 struct GatedActivationGrad : OpRules {
   static constexpr std::string_view name = "gated_activation_grad";
   Curve curve{};
+  bool activates = false;
 
+  std::string attributes() const { return activates ? "activates" : ""; }
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const;
   Placements place(const Types& types, std::span<const Placement> arriving) const;
+  Storage storage() const { return activates ? Storage{.overwrites = {{2, 0}}} : Storage{}; }
   bool operator==(const GatedActivationGrad&) const = default;
 };
 

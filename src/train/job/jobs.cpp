@@ -1,6 +1,6 @@
 #include "train/job/jobs.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <numeric>
 
 #include "base/error.hpp"
@@ -94,6 +94,7 @@ Job evaluation_job(const Settings& settings, const Model& model, const Platform&
           .zero = zero_of(parallel),
           .recompute = recompute_of(settings.train),
           .materializes_attention = settings.train.attention == TrainSettings::Attention::materialized,
+          .activates_in_backward = platform.activates_in_backward,
           .gradient_dtype = settings.train.exact ? DType::fixed64 : dtype_of(settings.train.grad_precision),
           .moment_dtype = dtype_of(settings.optimizer.state_precision),
           .head_logits = platform.head_logits};

@@ -101,6 +101,7 @@ Platform platform_of_kind(TrainSettings::Device kind, DType dtype) {
       return {.device = "cuda",
               .workspace_bytes = gpu::workspace_bytes,
               .head_logits = head_logits_for_gpus,
+              .activates_in_backward = false,
               .dtype = dtype};
     case TrainSettings::Device::reference:
       return {.device = "reference", .workspace_bytes = reference::workspace_bytes, .dtype = dtype};

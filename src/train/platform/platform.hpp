@@ -20,6 +20,7 @@ struct Platform {
   std::string device;
   WorkspaceRule workspace_bytes = nullptr;
   int64_t head_logits = head_logits_for_caches;  ///< As in a Job.
+  bool activates_in_backward = true;             ///< Likewise.
   /// For any rank of this process, on its thread.
   std::function<std::unique_ptr<Device>(int64_t rank)> open_device{};
   DType dtype = DType::fp32;

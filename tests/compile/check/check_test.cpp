@@ -64,6 +64,7 @@ TEST(Check, PassesWhatTheCompilerMakesOfRandomLayouts) {
     job.zero = {static_cast<int>(below(4)), group, below(2) == 0, below(2) == 0};
     job.recompute = {static_cast<Recompute::Mode>(below(3)), 1 + below(3)};
     job.materializes_attention = below(2) == 0;
+    job.activates_in_backward = below(2) == 0;
     job.gradient_dtype = std::array{DType::fp32, DType::bf16, DType::fixed64}[static_cast<size_t>(below(3))];
     EXPECT_NO_THROW(Ranks{job}()) << "seed " << seed;
   }

@@ -112,11 +112,18 @@ void curve_grad(const ops::Curve& curve, const CurveGradRows& rows) {
       const auto* ups = rows.up.data ? rows.up.at<Element>(row) : nullptr;
       auto* dx = rows.dx.at<Element>(row);
       auto* d_ups = ups ? rows.d_up.at<Element>(row) : nullptr;
+      auto* ys = rows.y.data ? rows.y.at<Element>(row) : nullptr;
       const auto compute = [&](auto at) HWY_ATTR { return points_on<Chosen>(at.get(values), constant); };
       map_vectors(rows.x.columns, compute, [&](auto at, CurvePoints points) HWY_ATTR {
         const Floats dy = at.get(dys);
-        at.set(dx, hn::Mul(points.slope, ups ? hn::Mul(dy, at.get(ups)) : dy));
-        if (ups) at.set(d_ups, hn::Mul(dy, points.value));
+        if (!ups) {
+          at.set(dx, hn::Mul(points.slope, dy));
+          return;
+        }
+        const Floats up = at.get(ups);
+        at.set(dx, hn::Mul(points.slope, hn::Mul(dy, up)));
+        at.set(d_ups, hn::Mul(dy, points.value));
+        if (ys) at.set(ys, hn::Mul(points.value, up));
       });
     });
   });

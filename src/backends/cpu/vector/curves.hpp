@@ -13,6 +13,7 @@ void apply_curve(const ops::Curve& curve, const Matrix& x, const Matrix& up, con
 struct CurveGradRows {
   Matrix dy, x, dx;
   Matrix up{}, d_up{};
+  Matrix y{};  ///< With gating and with data, it gets curve(x) * up.
 };
 void curve_grad(const ops::Curve& curve, const CurveGradRows& rows);
 

@@ -118,6 +118,7 @@ __global__ void curve_grad_kernel(const ops::Curve curve, const CurveGradRows ro
   Floats dx = times(widen(dy), points.slopes);
   if (rows.up.data) {
     place.write<Element>(rows.d_up, times(widen(dy), points.values));
+    if (rows.y.data) place.write<Element>(rows.y, times(points.values, widen(up)));
     dx = times(dx, widen(up));
   }
   place.write<Element>(rows.dx, dx);

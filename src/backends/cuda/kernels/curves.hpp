@@ -17,6 +17,7 @@ void apply_curve(const ops::Curve& curve, const CurveRows& rows, cudaStream_t st
 struct CurveGradRows {
   Matrix dy, x, dx;
   Matrix up{}, d_up{};  ///< Both or neither.
+  Matrix y{};           ///< With them and with data, it gets curve(x) * up.
 };
 void apply_curve_grad(const ops::Curve& curve, const CurveGradRows& rows, cudaStream_t stream);
 

@@ -77,7 +77,9 @@ void run(const ops::GatedActivation& op, const Launch& launch) {
 
 void run(const ops::GatedActivationGrad& op, const Launch& launch) {
   const auto& in = launch.inputs;
-  apply_curve_grad(op.curve, {in[0], in[1], launch.outputs[0], in[2], launch.outputs[1]}, launch.stream);
+  const auto& out = launch.outputs;
+  apply_curve_grad(op.curve, {in[0], in[1], out[0], in[2], out[1], op.activates ? out[2] : Matrix{}},
+                   launch.stream);
 }
 
 void run(const ops::RotaryTable& op, const Launch& launch) {
