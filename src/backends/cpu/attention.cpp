@@ -24,16 +24,18 @@ void attend(const Launch& launch, const AttentionTiling& tiling, const KeysAndVa
   std::fill_n(largest, tiling.columns, -std::numeric_limits<float>::infinity());
   std::fill_n(total, tiling.columns, 0.F);
 
+  Lookahead ahead;
+  ahead.add(block.later_part(launch.inputs[0], 1));
   block.for_each_tile(spans, scratch, [&](Range keys, const vector::ScoreTile& tile, Scratch spare) {
     const auto [k, v, turned_v] = keys_and_values.tile(head, keys, spare);
     const Matrix k_by_row = multiplier.left(k, spare);
-    multiplier.multiply(k_by_row, q, tile.scores, false, spare);
+    multiplier.multiply(k_by_row, q, tile.scores, false, spare, ahead);
     vector::soft_cap(tile.cap, tile.scores);
     const Panels pairs = tiling.take_pairs(keys.size(), spare);
     vector::fold_scores(tile, largest, total, out, pairs);
     const Matrix v_by_column = multiplier.left(turned_v, spare);
     const Panels weights = tiling.in_pairs ? pairs : multiplier.right_from_cache(tile.scores, spare);
-    multiplier.multiply(v_by_column, weights, out, true, spare);
+    multiplier.multiply(v_by_column, weights, out, true, spare, ahead);
   });
 
   vector::normalise_columns(out, total);

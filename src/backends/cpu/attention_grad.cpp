@@ -107,21 +107,24 @@ class AttentionBackward {
     const Matrix dq = scratch.take_matrix(DType::fp32, tiling_.key_width, tiling_.columns);
     std::fill_n(dq.at<float>(0), dq.rows * dq.columns, 0.F);
 
+    Lookahead ahead;
+    for (const Matrix& gathered : {launch.inputs[0], launch.inputs[8], launch.inputs[6]})
+      ahead.add(block.later_part(gathered, tasks_per_head_));
     block.for_each_tile(spans, scratch, [&](Range keys, const vector::ScoreTile& tile, Scratch spare) {
       const Matrix d_scores = spare.take_matrix(DType::fp32, keys.size(), tiling_.columns);
       const auto [k, v, turned_k] = keys_and_values.tile(head, keys, spare);
       const Matrix k_by_row = multiplier.left(k, spare);
       const Matrix v_by_row = multiplier.left(v, spare);
-      multiplier.multiply(k_by_row, q_by_column, tile.scores, false, spare);
+      multiplier.multiply(k_by_row, q_by_column, tile.scores, false, spare, ahead);
       vector::soft_cap(tile.cap, tile.scores);
-      multiplier.multiply(v_by_row, d_out_by_column, d_scores, false, spare);
+      multiplier.multiply(v_by_row, d_out_by_column, d_scores, false, spare, ahead);
 
       const auto [probabilities, slopes, slopes_by_row] =
           factors_of(tile, log_sum_exp, expected, d_scores, spare);
-      multiplier.multiply(probabilities, d_out_by_row, sums.dv.row_block(keys), true, spare);
-      multiplier.multiply(slopes, q_by_row, sums.dk.row_block(keys), true, spare);
+      multiplier.multiply(probabilities, d_out_by_row, sums.dv.row_block(keys), true, spare, ahead);
+      multiplier.multiply(slopes, q_by_row, sums.dk.row_block(keys), true, spare, ahead);
       const Matrix k_by_column = multiplier.left(turned_k, spare);
-      multiplier.multiply(k_by_column, slopes_by_row, dq, true, spare);
+      multiplier.multiply(k_by_column, slopes_by_row, dq, true, spare, ahead);
     });
     block.scatter(dq, launch.outputs[0], scratch);
   }

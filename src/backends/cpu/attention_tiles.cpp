@@ -74,14 +74,14 @@ QueryBlock::QueryBlock(const AttentionTiling& tiling, const ops::AttentionRule& 
                        int64_t head, int64_t index, Scratch& scratch)
     : tiling_(&tiling),
       rule_(&rule),
+      head_(head),
+      index_(index),
       entry_(head / tiling.kv_heads),
       first_seen_(scratch.take<int32_t>(tiling.columns)),
       places_(scratch.take<int32_t>(tiling.columns)) {
-  const int64_t subgroups = tiling.group / tiling.block_heads;
   key_places_ = launch.inputs[4].row_block({entry_ * tiling.keys, (entry_ + 1) * tiling.keys});
-  tokens_ = piece_of({entry_ * tiling.queries, (entry_ + 1) * tiling.queries}, tiling.block_queries,
-                     (tiling.blocks() - 1 - index) / subgroups);
-  first_head_ = head % tiling.kv_heads * tiling.group + index % subgroups * tiling.block_heads;
+  tokens_ = tokens_of(index);
+  first_head_ = first_head_of(index);
 
   const QueryMask mask{rule, launch.inputs[3], launch.inputs[5]};
   seen_by_any_ = mask.seen_by_any(tokens_);
@@ -93,6 +93,15 @@ QueryBlock::QueryBlock(const AttentionTiling& tiling, const ops::AttentionRule& 
     places_[column] = static_cast<int32_t>(seen.end - 1);
   }
   if (rule.drops()) gather_counters(launch.inputs.back(), scratch);
+}
+
+Range QueryBlock::tokens_of(int64_t index) const {
+  return piece_of({entry_ * tiling_->queries, (entry_ + 1) * tiling_->queries}, tiling_->block_queries,
+                  (tiling_->blocks() - 1 - index) / tiling_->subgroups());
+}
+
+int64_t QueryBlock::first_head_of(int64_t index) const {
+  return head_ % tiling_->kv_heads * tiling_->group + index % tiling_->subgroups() * tiling_->block_heads;
 }
 
 void QueryBlock::gather_counters(const Matrix& noise, Scratch& scratch) {
@@ -111,6 +120,14 @@ void QueryBlock::gather_counters(const Matrix& noise, Scratch& scratch) {
 Matrix QueryBlock::head_in(const Matrix& tensor, int64_t member) const {
   const int64_t width = tensor.columns / (tiling_->kv_heads * tiling_->group);
   return tensor.block(tokens_, piece_of({0, tensor.columns}, width, first_head_ + member));
+}
+
+Matrix QueryBlock::later_part(const Matrix& tensor, int64_t steps) const {
+  const int64_t index = index_ + steps;
+  if (index >= tiling_->blocks()) return {};
+  const int64_t width = head_in(tensor, 0).columns;
+  const int64_t first = first_head_of(index) * width;
+  return tensor.block(tokens_of(index), {first, first + tiling_->block_heads * width});
 }
 
 Range QueryBlock::rows_of(int64_t member) const {

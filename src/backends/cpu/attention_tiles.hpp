@@ -25,8 +25,10 @@ struct AttentionShape {
 struct AttentionTiling : AttentionShape {
   AttentionTiling(const Signature& signature, const TileFormat& format);
 
+  /// The blocks that have the same queries.
+  int64_t subgroups() const { return group / block_heads; }
   /// For each key-value head.
-  int64_t blocks() const { return group / block_heads * ceil_div(queries, block_queries); }
+  int64_t blocks() const { return subgroups() * ceil_div(queries, block_queries); }
   int64_t tiles() const { return ceil_div(keys, tile_keys); }
   /// Calls `visit(keys)` with every number of keys that a rigid multiplier can meet in a tile.
   template <class Visit>
@@ -75,6 +77,9 @@ class QueryBlock {
   /// The block's part of a tensor with a row for each token and the same width for each query head, as
   /// [columns, width], padded with zeros.
   Matrix gather(const Matrix& tensor, DType dtype, Scratch& scratch) const;
+  /// What the block `steps` after this one will gather, where it lies. It is empty past the head's last
+  /// block.
+  Matrix later_part(const Matrix& tensor, int64_t steps) const;
   /// From fp32 [width, columns].
   void scatter(const Matrix& by_column, const Matrix& tensor, Scratch scratch) const;
 
@@ -109,11 +114,15 @@ class QueryBlock {
   };
   VisibleKeys visible_keys(int64_t tile, int32_t* places) const;
   void gather_counters(const Matrix& noise, Scratch& scratch);
+  Range tokens_of(int64_t index) const;
+  int64_t first_head_of(int64_t index) const;
   Matrix head_in(const Matrix& tensor, int64_t member) const;
   Range rows_of(int64_t member) const;
 
   const AttentionTiling* tiling_;
   const ops::AttentionRule* rule_;
+  int64_t head_;
+  int64_t index_;
   int64_t entry_;
   Matrix key_places_;
   Range tokens_;

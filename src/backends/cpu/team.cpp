@@ -37,7 +37,7 @@ void keep_onednn_on_this_thread() { omp_set_num_threads(1); }
 
 }  // namespace
 
-Team::Team(int threads) : queues_(static_cast<size_t>(threads)) {
+Team::Team(int threads) : queues_(static_cast<size_t>(threads)), offers_(static_cast<size_t>(threads)) {
   LOCKSTEP_CHECK(threads > 0, "a team of {} threads", threads);
   keep_onednn_on_this_thread();
 
@@ -59,29 +59,60 @@ Team::Team(int threads) : queues_(static_cast<size_t>(threads)) {
   }
 }
 
-void Team::run_erased(int64_t tasks, const void* task, Call call) {
-  task_ = task;
-  call_ = call;
-  owners_ = static_cast<int>(std::min<int64_t>(threads(), tasks));
-  for (int owner = 0; owner < owners_; ++owner) {
-    const Range own = part_of({0, tasks}, owners_, owner);
-    Queue& queue = queues_[static_cast<size_t>(owner)];
-    queue.next.store(own.begin, std::memory_order_relaxed);
-    queue.end = own.end;
+void Team::Queue::fill(Range indices) {
+  next.store(indices.begin, std::memory_order_relaxed);
+  end = indices.end;
+}
+
+bool Team::Queue::drain(const Work& work, Scratch scratch) {
+  bool worked = false;
+  while (next.load(std::memory_order_relaxed) < end) {
+    const int64_t index = next.fetch_add(1, std::memory_order_relaxed);
+    if (index >= end) break;
+    work.call(work.task, index, scratch);
+    worked = true;
   }
+  return worked;
+}
+
+Scratch Team::scratch_of(int thread) const {
+  return {thread, common_ + common_bytes + thread * Scratch::capacity_bytes};
+}
+
+void Team::run_erased(int64_t tasks, Work given) {
+  work_ = given;
+  owners_ = static_cast<int>(std::min<int64_t>(threads(), tasks));
+  for (int owner = 0; owner < owners_; ++owner)
+    queues_[static_cast<size_t>(owner)].fill(part_of({0, tasks}, owners_, owner));
   if (owners_ <= 1) {
     work(0);
     return;
   }
-  open_ = true;
+  gate_.open = true;
   ++runs_;
   if (asleep_ > 0) {
     const std::lock_guard lock(mutex_);
     wake_.notify_all();
   }
   work(0);
-  open_ = false;
-  while (joined_ > 0) std::this_thread::yield();
+  gate_.open = false;
+  while (gate_.inside > 0) {
+    if (!take_offers(0)) std::this_thread::yield();
+  }
+}
+
+void Team::offer_erased(int64_t pieces, Work given, Scratch scratch) {
+  Offer& own = offers_[static_cast<size_t>(scratch.thread())];
+  own.work = given;
+  own.pieces.fill({0, pieces});
+  if (pieces <= 1 || threads() == 1) {
+    own.pieces.drain(given, scratch);
+    return;
+  }
+  own.gate.open = true;
+  own.pieces.drain(given, scratch);
+  own.gate.open = false;
+  while (own.gate.inside > 0) std::this_thread::yield();
 }
 
 // Each thread starts on its own part of the tasks, so that from op to op it meets the tokens that are still
@@ -89,14 +120,22 @@ void Team::run_erased(int64_t tasks, const void* task, Call call) {
 void Team::work(int thread) {
   if (thread >= owners_) return;
   [[maybe_unused]] const FlushDenormals flush;
-  const Scratch scratch(thread, common_ + common_bytes + thread * Scratch::capacity_bytes);
-  for (int offset = 0; offset < owners_; ++offset) {
-    Queue& queue = queues_[static_cast<size_t>((thread + offset) % owners_)];
-    while (queue.next.load(std::memory_order_relaxed) < queue.end) {
-      const int64_t index = queue.next.fetch_add(1, std::memory_order_relaxed);
-      if (index < queue.end) call_(task_, index, scratch);
-    }
+  for (int offset = 0; offset < owners_; ++offset)
+    queues_[static_cast<size_t>((thread + offset) % owners_)].drain(work_, scratch_of(thread));
+}
+
+// A thread that only looks for offers is inside no gate, so setting it aside delays nothing.
+bool Team::take_offers(int thread) {
+  for (int offset = 1; offset < threads(); ++offset) {
+    Offer& other = offers_[static_cast<size_t>((thread + offset) % threads())];
+    if (!other.gate.open) continue;
+    [[maybe_unused]] const FlushDenormals flush;
+    ++other.gate.inside;
+    const bool worked = other.gate.open && other.pieces.drain(other.work, scratch_of(thread));
+    --other.gate.inside;
+    if (worked) return true;
   }
+  return false;
 }
 
 void Team::assist(int thread, const std::stop_token& stop) {
@@ -106,8 +145,14 @@ void Team::assist(int thread, const std::stop_token& stop) {
   int64_t seen = 0;
   const auto called = [&] { return runs_ != seen || stop.stop_requested(); };
   while (!stop.stop_requested()) {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
-    while (!called() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+    auto idle_since = std::chrono::steady_clock::now();
+    while (!called() && std::chrono::steady_clock::now() < idle_since + patience) {
+      if (take_offers(thread)) {
+        idle_since = std::chrono::steady_clock::now();
+      } else {
+        std::this_thread::yield();
+      }
+    }
     if (!called()) {
       std::unique_lock lock(mutex_);
       ++asleep_;
@@ -115,9 +160,9 @@ void Team::assist(int thread, const std::stop_token& stop) {
       --asleep_;
     }
     seen = runs_;
-    ++joined_;
-    if (open_) work(thread);
-    --joined_;
+    ++gate_.inside;
+    if (gate_.open) work(thread);
+    --gate_.inside;
   }
 }
 

@@ -60,9 +60,15 @@ class Team {
   /// and written as zero. A task must not throw.
   template <class Task>
   void run(int64_t tasks, const Task& task) {
-    run_erased(tasks, &task, [](const void* erased, int64_t index, Scratch scratch) {
-      (*static_cast<const Task*>(erased))(index, scratch);
-    });
+    run_erased(tasks, Work(task));
+  }
+
+  /// For a long task, whose `scratch` this is: calls `piece(index, scratch)` for each index below `pieces`.
+  /// Threads that have no task left take some of them, and all are done when it returns. A piece must not
+  /// offer pieces itself.
+  template <class Piece>
+  void offer(int64_t pieces, Scratch scratch, const Piece& piece) {
+    offer_erased(pieces, Work(piece), scratch);
   }
 
   /// Calls `task(range)` on parts of `items`, each item being `item_elements` of element-wise work. The
@@ -76,28 +82,56 @@ class Team {
   }
 
  private:
-  using Call = void (*)(const void*, int64_t, Scratch);
+  /// A reference to a task, without its type.
+  struct Work {
+    Work() = default;
+    template <class Task>
+    explicit Work(const Task& typed)
+        : task(&typed), call([](const void* erased, int64_t index, Scratch scratch) {
+            (*static_cast<const Task*>(erased))(index, scratch);
+          }) {}
+
+    const void* task = nullptr;
+    void (*call)(const void*, int64_t, Scratch) = nullptr;
+  };
   struct alignas(64) Queue {
+    void fill(Range indices);
+    /// Whether this thread did any of it.
+    bool drain(const Work& work, Scratch scratch);
+
     std::atomic<int64_t> next;
     int64_t end;
   };
+  /// Other threads read the work behind it only while it is open and they are counted as inside.
+  struct alignas(64) Gate {
+    std::atomic<bool> open = false;
+    std::atomic<int> inside = 0;
+  };
+  struct Offer {
+    Gate gate;
+    Queue pieces;
+    Work work;
+  };
 
-  void run_erased(int64_t tasks, const void* task, Call call);
+  void run_erased(int64_t tasks, Work given);
+  void offer_erased(int64_t pieces, Work given, Scratch scratch);
+  Scratch scratch_of(int thread) const;
   void work(int thread);
+  /// Whether it found a piece to do.
+  bool take_offers(int thread);
   void assist(int thread, const std::stop_token& stop);
 
   std::shared_ptr<void> pages_;
   std::byte* common_;  ///< Followed by each thread's scratch.
 
-  // The current run. Assistants read it only while it is open and they are counted as joined.
+  // The current run.
   std::vector<Queue> queues_;
   int owners_ = 0;
-  const void* task_ = nullptr;
-  Call call_ = nullptr;
+  Work work_;
+  Gate gate_;
+  std::vector<Offer> offers_;  ///< Each thread's.
 
   alignas(64) std::atomic<int64_t> runs_ = 0;
-  std::atomic<bool> open_ = false;
-  std::atomic<int> joined_ = 0;
   std::atomic<int> asleep_ = 0;
   std::mutex mutex_;
   std::condition_variable_any wake_;

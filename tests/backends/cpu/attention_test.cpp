@@ -16,9 +16,10 @@ class CountingMultiplier final : public Multiplier {
   void expect(const ProductShape& /*shape*/) override {}
 
  private:
-  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch /*scratch*/) const override {
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch /*scratch*/,
+           Lookahead& ahead) const override {
     *count_ += c.rows * c.columns * b.depth;
-    vector::multiply(a, b, c, adds);
+    vector::multiply(a, b, c, adds, ahead);
   }
 
   int64_t* count_;

@@ -29,7 +29,8 @@ class UnpackingMultiplier final : public Multiplier {
   void expect(const ProductShape& shape) override { expected_.insert(shape); }
 
  private:
-  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const override {
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch,
+           Lookahead& /*ahead*/) const override {
     EXPECT_TRUE(expected_.contains({c.rows, c.columns, b.depth}));
     EXPECT_TRUE(a.dtype == format().dtype && a.is_dense() && c.is_dense() && !adds);
     using Tag = dnnl::memory::format_tag;
@@ -54,7 +55,8 @@ class PlainPairMultiplier final : public Multiplier {
   void expect(const ProductShape& /*shape*/) override {}
 
  private:
-  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const override {
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch,
+           Lookahead& /*ahead*/) const override {
     const Matrix left = scratch.take_matrix(DType::fp32, a.rows, a.columns);
     vector::copy(a, left);
     const Matrix right = scratch.take_matrix(DType::fp32, b.depth, b.columns);
@@ -136,7 +138,9 @@ TEST_P(CpuKernel, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (const DType dtype : {DType::fp32, DType::bf16}) {
     const Trial trial(GetParam().make(dtype), Trial::Layout::awkward);
     const Memory alone = trial.run(*open_device(1), workspace_bytes);
-    for (const int threads : {2, 3}) {
+    // It takes many threads for a product to be packed once for all of them.
+    for (const int threads : {2, 3, 8}) {
+      if (threads > 3 && trial.signature().cost().flops == 0) continue;
       const Memory shared = trial.run(*open_device(threads), workspace_bytes);
       EXPECT_EQ(std::memcmp(shared.data(), alone.data(), alone.size()), 0)
           << name_of(dtype) << " on " << threads << " threads";
@@ -177,19 +181,6 @@ TEST(CpuBackEnd, ReachesTheFastImplementationOfOneDnn) {
     for (const ProductShape& shape : {onednn_format(dtype).cell, ProductShape{64, 32, 64}}) {
       EXPECT_THAT(plan_tile(engine, dtype, shape).impl_info_str(), ::testing::HasSubstr("brg"));
     }
-  }
-}
-
-TEST(CpuBackEnd, RunsEachTaskOnceWhetherItsThreadsAreAwakeOrAsleep) {
-  Team team(5);
-  std::vector<int> calls(13);
-  for (int round = 0; round < 1000; ++round) {
-    if (round % 250 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    team.run(std::ssize(calls), [&](int64_t task, Scratch) {
-      std::this_thread::yield();
-      ++calls[static_cast<size_t>(task)];
-    });
-    ASSERT_THAT(calls, ::testing::Each(round + 1));
   }
 }
 

@@ -20,8 +20,10 @@ std::set<int64_t> piece_sizes(int64_t size, int64_t step) {
 
 }  // namespace
 
-Cells::Cells(Multiplier& multiplier, const ProductShape& shape, Varying varying)
-    : multiplier_(&multiplier), varying_(multiplier.format().rigid ? varying : Varying::nothing) {
+Cells::Cells(Team& team, Multiplier& multiplier, const ProductShape& shape, Varying varying)
+    : team_(&team),
+      multiplier_(&multiplier),
+      varying_(multiplier.format().rigid ? varying : Varying::nothing) {
   const TileFormat& format = multiplier.format();
   cell_ = {format.rigid && varying != Varying::rows ? even_step(shape.rows, format.cell.rows, 16)
                                                     : format.cell.rows,
@@ -60,41 +62,80 @@ int64_t Cells::padded(int64_t depth) const {
   return round_up(depth, std::max<int64_t>(8, power_of_two_within(depth) / 8));
 }
 
-void Cells::run(const ProductJob& task, const Panels* packed, Scratch scratch) const {
+/// The cells of a task that multiply by one cell of `b`.
+struct Cells::Stack {
+  Matrix a;
+  Panels b;
+  Matrix result;
+  Matrix bias;  ///< It has data only in the last layer.
+  Matrix sums;  ///< Where the layers add up, which may be the result. Without data, in each call's scratch.
+  bool adds;
+  bool rounds;  ///< Whether the sums are now complete, and not yet in the result.
+};
+
+void Cells::multiply_rows(const Stack& stack, Range all_rows, Lookahead& ahead, Scratch scratch) const {
+  for (Range rows{all_rows.begin, all_rows.begin}; rows.end < all_rows.end; rows.begin = rows.end) {
+    rows.end += height(all_rows.end - rows.begin);
+    Scratch spare = scratch;
+    const Matrix sums = stack.sums.data ? stack.sums.row_block(rows)
+                                        : spare.take_matrix(DType::fp32, rows.size(), stack.result.columns);
+    multiplier_->multiply(stack.a.row_block(rows), stack.b, sums, stack.adds, spare, ahead);
+    if (stack.bias.data) vector::accumulate(stack.bias.repeated(sums.rows), sums);
+    if (stack.rounds) vector::copy(sums, stack.result.row_block(rows));
+  }
+}
+
+void Cells::run(const ProductJob& task, const Panels* packed, const ProductJob* next, Scratch scratch) const {
   const int64_t layers = ceil_div(task.a.columns, cell_.depth);
   const int64_t across = ceil_div(task.c.columns, cell_.columns);
-  // A bf16 result is summed here and rounded once. With one layer of depth, each cell reuses the first's
-  // place.
+  const auto depth_of = [&](int64_t layer) { return piece_of({0, task.a.columns}, cell_.depth, layer); };
+  const auto columns_of = [&](const ProductJob& job, int64_t j) {
+    return piece_of({0, job.c.columns}, cell_.columns, j);
+  };
+  // A bf16 result is summed apart and rounded once.
   const bool stores_directly =
       multiplier_->format().takes_pairs() && layers == 1 && task.bias.data == nullptr;
   const bool rounds = task.c.dtype != DType::fp32 && !stores_directly;
-  const int64_t cell_sums = layers > 1 ? task.c.rows * cell_.columns : 0;
-  auto* sums =
-      rounds ? scratch.take<float>(std::max(across * cell_sums, cell_.rows * cell_.columns)) : nullptr;
+  // A row for each column of cells, where there are several layers.
+  const Matrix kept =
+      rounds && layers > 1 ? scratch.take_matrix(DType::fp32, across, task.c.rows * cell_.columns) : Matrix{};
 
   for (int64_t layer = 0; layer < layers; ++layer) {
-    const Range depth = piece_of({0, task.a.columns}, cell_.depth, layer);
+    const Range depth = depth_of(layer);
     const int64_t zeros = padded(depth.size()) - depth.size();
+    const bool is_last = layer + 1 == layers;
+    const ProductJob* later = is_last ? next : &task;
+    const Range later_depth = depth_of((layer + 1) % layers);
     Scratch with_left = scratch;
     const Matrix a = multiplier_->left(task.a.column_block(depth), with_left, zeros);
+    const bool copies_left = a.data != task.a.column_block(depth).data;
     for (int64_t j = 0; j < across; ++j) {
-      const Range columns = piece_of({0, task.c.columns}, cell_.columns, j);
+      const Range columns = columns_of(task, j);
       Scratch with_both = with_left;
-      const Panels b = packed ? packed[j * layers + layer]
-                              : multiplier_->right(task.b.block(depth, columns), with_both, zeros);
-      for (Range rows; rows.begin < task.c.rows; rows.begin = rows.end) {
-        rows.end += height(task.c.rows - rows.begin);
-        const Matrix result = task.c.block(rows, columns);
-        Matrix sum = result;
-        if (rounds) {
-          float* place = layers > 1 ? sums + j * cell_sums + rows.begin * columns.size() : sums;
-          sum = Matrix::dense(reinterpret_cast<std::byte*>(place), DType::fp32, rows.size(), columns.size());
-        }
-        multiplier_->multiply(a.row_block(rows), b, sum, task.adds || layer > 0, with_both);
-        if (layer + 1 < layers) continue;
-        if (task.bias.data) vector::accumulate(task.bias.column_block(columns).repeated(sum.rows), sum);
-        if (rounds) vector::copy(sum, result);
+      Stack stack{.a = a,
+                  .b = packed ? packed[j * layers + layer]
+                              : multiplier_->right(task.b.block(depth, columns), with_both, zeros),
+                  .result = task.c.column_block(columns),
+                  .bias = is_last && task.bias.data ? task.bias.column_block(columns) : Matrix{},
+                  .sums = rounds ? Matrix{} : task.c.column_block(columns),
+                  .adds = task.adds || layer > 0,
+                  .rounds = rounds && is_last};
+      if (kept.data) stack.sums = Matrix::dense(kept.address(j), DType::fp32, task.c.rows, columns.size());
+
+      // What is packed next, and a part of what is copied for the next layer.
+      Lookahead ahead;
+      if (!packed && j + 1 < across) {
+        ahead.add(task.b.block(depth, columns_of(task, j + 1)));
+      } else if (!packed && later) {
+        ahead.add(later->b.block(later_depth, columns_of(*later, 0)));
       }
+      if (copies_left && later) ahead.add(later->a.column_block(part_of(later_depth, across, j)));
+
+      team_->offer(ceil_div(task.c.rows, cell_.rows), with_both, [&](int64_t index, Scratch spare) {
+        Lookahead nothing;
+        multiply_rows(stack, piece_of({0, task.c.rows}, cell_.rows, index),
+                      spare.thread() == scratch.thread() ? ahead : nothing, spare);
+      });
     }
   }
 }

@@ -14,7 +14,7 @@ Matrix of_expert(Matrix first, int64_t expert) {
 
 GroupedProduct::GroupedProduct(Team& team, Multiplier& multiplier, int64_t experts, const ProductShape& shape,
                                Varying varying)
-    : team_(&team), cells_(multiplier, shape, varying), groups_(static_cast<size_t>(experts)) {}
+    : team_(&team), cells_(team, multiplier, shape, varying), groups_(static_cast<size_t>(experts)) {}
 
 void GroupedProduct::set(const Matrix& experts, const Matrix& c, const Matrix& a, const Matrix& b) {
   const int64_t used = run(experts, [&](int64_t expert, Range rows) {
@@ -84,7 +84,7 @@ void GroupedProduct::run_task(int64_t task, Scratch scratch) const {
   if (job.has_few_rows()) {
     Cells::run_few_rows(block, scratch);
   } else {
-    cells_.run(block, nullptr, scratch);
+    cells_.run(block, nullptr, nullptr, scratch);
   }
 }
 

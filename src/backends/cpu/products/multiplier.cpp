@@ -87,12 +87,18 @@ Panels Multiplier::right_from_cache(const Matrix& b, Scratch& scratch) const {
 
 void Multiplier::multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds,
                           Scratch scratch) const {
+  Lookahead nothing;
+  multiply(a, b, c, adds, scratch, nothing);
+}
+
+void Multiplier::multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch,
+                          Lookahead& ahead) const {
   if (!format_.rigid || (c.is_dense() && !adds)) {
-    run(a, b, c, adds, scratch);
+    run(a, b, c, adds, scratch, ahead);
     return;
   }
   const Matrix product = scratch.take_matrix(DType::fp32, c.rows, c.columns);
-  run(a, b, product, false, scratch);
+  run(a, b, product, false, scratch, ahead);
   if (adds) {
     vector::accumulate(product, c);
   } else {
@@ -105,18 +111,18 @@ void Multiplier::multiply(const Matrix& a, const Panels& b, const Matrix& c, boo
 VectorMultiplier::VectorMultiplier()
     : Multiplier({DType::fp32, vector::panel_width(), false, {8 * vector::strip_rows, 256, 256}}) {}
 
-void VectorMultiplier::run(const Matrix& a, const Panels& b, const Matrix& c, bool adds,
-                           Scratch /*scratch*/) const {
-  vector::multiply(a, b, c, adds);
+void VectorMultiplier::run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch /*scratch*/,
+                           Lookahead& ahead) const {
+  vector::multiply(a, b, c, adds, ahead);
 }
 
 // The packed cell is 384 KiB, and these instructions come with 1 MiB of second-level cache.
 Bf16Multiplier::Bf16Multiplier()
     : Multiplier({DType::bf16, vector::bf16_panel_width, false, {8 * vector::strip_rows, 256, 768}}) {}
 
-void Bf16Multiplier::run(const Matrix& a, const Panels& b, const Matrix& c, bool adds,
-                         Scratch /*scratch*/) const {
-  vector::multiply_bf16(a, b, c, adds);
+void Bf16Multiplier::run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch /*scratch*/,
+                         Lookahead& ahead) const {
+  vector::multiply_bf16(a, b, c, adds, ahead);
 }
 
 }  // namespace lockstep::cpu

@@ -2,6 +2,7 @@
 
 #include <compare>
 
+#include "backends/cpu/lookahead.hpp"
 #include "backends/cpu/panels.hpp"
 #include "backends/cpu/team.hpp"
 
@@ -50,9 +51,13 @@ class Multiplier {
   Panels right_from_cache(const Matrix& b, Scratch& scratch) const;
   /// c = a * b, or c += a * b. `a` is rows of what left() gave, and `c` is fp32 unless the format rounds.
   void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const;
+  /// Our own kernels meanwhile fetch some of `ahead`.
+  void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch,
+                Lookahead& ahead) const;
 
  private:
-  virtual void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const = 0;
+  virtual void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch,
+                   Lookahead& ahead) const = 0;
 
   TileFormat format_;
 };
@@ -64,7 +69,8 @@ class VectorMultiplier final : public Multiplier {
   void expect(const ProductShape& /*shape*/) override {}
 
  private:
-  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const override;
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch,
+           Lookahead& ahead) const override;
 };
 
 /// Our own kernel for AVX-512's bf16 instructions.
@@ -74,7 +80,8 @@ class Bf16Multiplier final : public Multiplier {
   void expect(const ProductShape& /*shape*/) override {}
 
  private:
-  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const override;
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch,
+           Lookahead& ahead) const override;
 };
 
 }  // namespace lockstep::cpu

@@ -41,7 +41,8 @@ class OneDnnMultiplier final : public Multiplier {
   };
 
   // The C interface, because the C++ one builds a map of the arguments for each call.
-  void run(const Matrix& a, const Panels& b, const Matrix& c, bool /*adds*/, Scratch scratch) const override {
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool /*adds*/, Scratch scratch,
+           Lookahead& /*ahead*/) const override {
     const auto found = compiled_.find({c.rows, c.columns, b.depth});
     LOCKSTEP_CHECK(found != compiled_.end(), "an unexpected tile, {} x {} x {}", c.rows, c.columns, b.depth);
     const Compiled& compiled = found->second;

@@ -21,32 +21,39 @@ void for_each_cut(int64_t size, int64_t step, Visit visit) {
   }
 }
 
-}  // namespace
-
-TiledProduct::TiledProduct(Team& team, Multiplier& multiplier, const ProductShape& shape)
-    : team_(&team), cells_(multiplier, shape) {
-  const ProductShape& cell = cells_.shape();
-  const int64_t cells = ceil_div(shape.columns, cell.columns) * ceil_div(shape.depth, cell.depth);
-  // With few rows, tasks divide the columns, and no cell is packed twice anyway.
-  packs_once_ =
-      shape.rows >= 128 && cells <= most_common_cells && cells * packing_bytes(cell) <= Team::common_bytes;
-
-  // Large tasks move less, and small ones share out better. Moving an element costs about as much as so many
-  // multiply-adds, and the last thread to finish leaves the others idle for a part of a task.
+/// The cut that the threads finish soonest. Large tasks move less, and small ones share out better.
+TiledProduct::Cut best_cut(const ProductShape& shape, const ProductShape& cell, int threads,
+                           bool packs_once) {
+  // Moving an element costs about as much as so many multiply-adds.
   constexpr int64_t packing_cost = 16;
-  const int64_t right_cost = packs_once_ ? 2 : packing_cost;
-  const double idle_tasks = packs_once_ ? 0.5 : 0.1;
+  const int64_t right_cost = packs_once ? 2 : packing_cost;
+  // Tasks that pack nothing are too short to offer rows, so the last leaves the other threads idle.
+  const double idle_tasks = packs_once ? 0.5 : 0;
+  TiledProduct::Cut best;
   double least_time = std::numeric_limits<double>::infinity();
   for_each_cut(shape.rows, cell.rows, [&](int64_t down, int64_t rows) {
     for_each_cut(shape.columns, cell.columns, [&](int64_t across, int64_t columns) {
-      const double time = (static_cast<double>(ceil_div(down * across, team.threads())) + idle_tasks) *
+      const double time = (static_cast<double>(ceil_div(down * across, threads)) + idle_tasks) *
                           static_cast<double>(rows * columns + packing_cost * rows + right_cost * columns);
       if (time >= least_time) return;
       least_time = time;
-      tasks_down_ = down;
-      tasks_across_ = across;
+      best = {down, across, packs_once};
     });
   });
+  return best;
+}
+
+}  // namespace
+
+TiledProduct::TiledProduct(Team& team, Multiplier& multiplier, const ProductShape& shape)
+    : team_(&team),
+      cells_(team, multiplier, shape),
+      cut_(best_cut(shape, cells_.shape(), team.threads(), false)) {
+  const ProductShape& cell = cells_.shape();
+  const int64_t cells = ceil_div(shape.columns, cell.columns) * ceil_div(shape.depth, cell.depth);
+  const bool packs_often = cut_.down >= 4 && shape.rows < 256 * cut_.down;
+  if (packs_often && cells <= most_common_cells && cells * packing_bytes(cell) <= Team::common_bytes)
+    cut_ = best_cut(shape, cell, team.threads(), true);
 }
 
 void TiledProduct::set(const Matrix& c, const Matrix& a, const Matrix& b, const Matrix& bias) const {
@@ -67,7 +74,7 @@ void TiledProduct::run(const ProductJob& job) const {
   const ProductShape& cell = cells_.shape();
   const int64_t layers = ceil_div(job.b.rows, cell.depth);
   std::array<Panels, most_common_cells> packed;
-  if (packs_once_) {
+  if (cut_.packs_once) {
     team_->run(layers * ceil_div(job.b.columns, cell.columns), [&](int64_t index, Scratch own) {
       Scratch place(own.thread(), team_->common() + index * packing_bytes(cell));
       const Range depth = piece_of({0, job.b.rows}, cell.depth, index % layers);
@@ -75,11 +82,18 @@ void TiledProduct::run(const ProductJob& job) const {
       packed[static_cast<size_t>(index)] = cells_.multiplier().right(job.b.block(depth, columns), place);
     });
   }
-  team_->run(tasks_down_ * tasks_across_, [&](int64_t task, Scratch scratch) {
-    const Range rows = Cells::part(job.c.rows, cell.rows, tasks_down_, task / tasks_across_);
-    const Range columns = Cells::part(job.c.columns, cell.columns, tasks_across_, task % tasks_across_);
-    cells_.run(job.block(rows, columns),
-               packs_once_ ? packed.data() + columns.begin / cell.columns * layers : nullptr, scratch);
+  const auto columns_of = [&](int64_t task) {
+    return Cells::part(job.c.columns, cell.columns, cut_.across, task % cut_.across);
+  };
+  const auto block_of = [&](int64_t task) {
+    return job.block(Cells::part(job.c.rows, cell.rows, cut_.down, task / cut_.across), columns_of(task));
+  };
+  const int64_t tasks = cut_.down * cut_.across;
+  team_->run(tasks, [&](int64_t task, Scratch scratch) {
+    const ProductJob next = block_of((task + 1) % tasks);
+    cells_.run(block_of(task),
+               cut_.packs_once ? packed.data() + columns_of(task).begin / cell.columns * layers : nullptr,
+               task + 1 < tasks ? &next : nullptr, scratch);
   });
 }
 

@@ -6,10 +6,17 @@ namespace lockstep::cpu {
 
 /// A product of any size, on all of a team's threads. Only the size of its tasks depends on the team.
 ///
-/// A right factor small enough to stay in the caches is packed once, for all tasks, which can then be small
-/// and share out evenly. Otherwise tasks are large, and each packs what it needs just before using it.
+/// Tasks are large, and each packs what it needs just before using it. Where many threads would each pack the
+/// same cells for a few rows, a right factor small enough to stay in the caches is packed once, for all.
 class TiledProduct {
  public:
+  /// Into tasks.
+  struct Cut {
+    int64_t down = 1;
+    int64_t across = 1;
+    bool packs_once = false;
+  };
+
   TiledProduct(Team& team, Multiplier& multiplier, const ProductShape& shape);
 
   /// c = a * b, plus the row `bias` unless its data is null. Either factor may be a transposed view.
@@ -22,9 +29,7 @@ class TiledProduct {
 
   Team* team_;
   Cells cells_;
-  bool packs_once_;
-  int64_t tasks_down_ = 1;
-  int64_t tasks_across_ = 1;
+  Cut cut_;
 };
 
 }  // namespace lockstep::cpu

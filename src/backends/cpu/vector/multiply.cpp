@@ -1,5 +1,6 @@
 #include "backends/cpu/vector/multiply.hpp"
 
+#include "backends/cpu/vector/block_prefetch.hpp"
 #include "backends/cpu/vector/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,26 +25,16 @@ static_assert(strip_rows % block_rows == 0);
 std::string_view target_name() { return hwy::TargetName(HWY_TARGET); }
 int64_t panel_width() { return panel_columns; }
 
-/// With a `Nearness` of 3 into the first-level cache, and of 2 into the second.
-template <int64_t Count, int Nearness>
-HWY_INLINE void fetch_lines(const float* first, int64_t stride) {
-#pragma GCC unroll 8
-  for (int64_t i = 0; i < Count; ++i) __builtin_prefetch(first + i * stride, 0, Nearness);
-}
-
-/// With `Unit`, `a` is read along its rows and the panel is packed, so every step is a constant. The
-/// block's place in `c`, and the rows of `a` that follow, are fetched a few lines at a time.
+/// With `Unit`, `a` is read along its rows and the panel is packed, so every step is a constant.
 template <size_t Rows, size_t Vectors, bool Unit>
 HWY_INLINE void multiply_block(const Matrix& a, const float* panel, int64_t panel_row_stride, float* c,
-                               int64_t c_stride, bool adds) {
+                               int64_t c_stride, bool adds, Lookahead& ahead) {
   std::array<std::array<Floats, Vectors>, Rows> sums;
 #pragma GCC unroll 24
   for (size_t k = 0; k < Rows * Vectors; ++k) sums[k / Vectors][k % Vectors] = hn::Zero(floats);
-  constexpr int64_t row_lines = ceil_div(int64_t{Vectors} * lanes, line_floats);
   const float* column = a.at<float>(0);
   for (int64_t line = 0; line * line_floats < a.columns; ++line) {
-    if (line < int64_t{Rows}) fetch_lines<row_lines, 3>(c + line * c_stride, line_floats);
-    if constexpr (Unit) fetch_lines<Rows, 2>(column + int64_t{Rows} * a.row_stride, a.row_stride);
+    prefetch_beside_line<Rows, Vectors * lanes>(line, column, a.row_stride, c, c_stride, ahead);
 #pragma GCC unroll 4
     for (int64_t left = std::min(line_floats, a.columns - line * line_floats); left > 0; --left) {
       std::array<Floats, Rows> factors;
@@ -70,27 +61,28 @@ HWY_INLINE void multiply_block(const Matrix& a, const float* panel, int64_t pane
 
 /// `c` is whole blocks. Rows of `a` stay in the first-level cache while the panels stream past them.
 template <size_t Rows, size_t Vectors, bool Unit = false>
-HWY_NOINLINE void multiply_blocks(const Matrix a, const Panels b, const Matrix c, bool adds) {
+HWY_NOINLINE void multiply_blocks(const Matrix a, const Panels b, const Matrix c, bool adds,
+                                  Lookahead& ahead) {
   for (int64_t row = 0; row < c.rows; row += int64_t{Rows}) {
     const Matrix strip{a.address(row), DType::fp32, Rows, a.columns, a.row_stride, a.column_stride};
     const auto* panel = reinterpret_cast<const float*>(b.data);
     for (int64_t column = 0; column < c.columns; column += panel_columns) {
       multiply_block<Rows, Vectors, Unit>(strip, panel + column / panel_columns * b.panel_stride,
-                                          b.row_stride, c.at<float>(row) + column, c.row_stride, adds);
+                                          b.row_stride, c.at<float>(row) + column, c.row_stride, adds, ahead);
     }
   }
 }
 
 /// The last columns, where they fill neither a panel nor half of one.
 template <size_t Rows>
-void multiply_ragged(const Matrix& a, const Panels& b, const Matrix& c, bool adds) {
+void multiply_ragged(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Lookahead& ahead) {
   std::array<float, Rows * panel_columns> padded;
   const Matrix sums =
       Matrix::dense(reinterpret_cast<std::byte*>(padded.data()), DType::fp32, Rows, panel_columns);
   const auto multiply_panel = c.columns < panel_columns / 2 ? multiply_blocks<Rows, panel_vectors / 2>
                                                             : multiply_blocks<Rows, panel_vectors>;
   for (int64_t first = 0; first < c.rows; first += sums.rows) {
-    multiply_panel(a.row_block({first, first + sums.rows}), b, sums, false);
+    multiply_panel(a.row_block({first, first + sums.rows}), b, sums, false, ahead);
     for (int64_t row = 0; row < sums.rows; ++row) {
       for (int64_t column = 0; column < c.columns; ++column) {
         float& result = *c.at<float>(first + row, column);
@@ -102,32 +94,33 @@ void multiply_ragged(const Matrix& a, const Panels& b, const Matrix& c, bool add
 
 /// In blocks of `Rows` as far as they go, and then in lower ones.
 template <size_t Rows>
-void multiply_rows(const Matrix& a, const Panels& b, const Matrix& c, bool adds) {
+void multiply_rows(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Lookahead& ahead) {
   const int64_t rows = c.rows - c.rows % int64_t{Rows};
   const int64_t panels = c.columns / panel_columns;
   if (rows > 0) {
     const bool unit = a.column_stride == 1 && b.row_stride == panel_columns;
-    const auto multiply_whole = unit ? multiply_blocks < Rows, panel_vectors,
-               Rows == block_rows >  : multiply_blocks<Rows, panel_vectors>;
-    multiply_whole(a, b, c.block({0, rows}, {0, panels * panel_columns}), adds);
+    constexpr bool is_usual = Rows == block_rows;
+    const auto multiply_whole =
+        unit ? multiply_blocks<Rows, panel_vectors, is_usual> : multiply_blocks<Rows, panel_vectors>;
+    multiply_whole(a, b, c.block({0, rows}, {0, panels * panel_columns}), adds, ahead);
 
     const Matrix rest = c.block({0, rows}, {panels * panel_columns, c.columns});
     Panels last = b;
     last.data += panels * b.panel_stride * int64_t{sizeof(float)};
     if (rest.columns == panel_columns / 2) {
-      multiply_blocks<Rows, panel_vectors / 2>(a, last, rest, adds);
+      multiply_blocks<Rows, panel_vectors / 2>(a, last, rest, adds, ahead);
     } else if (rest.columns > 0) {
-      multiply_ragged<Rows>(a, last, rest, adds);
+      multiply_ragged<Rows>(a, last, rest, adds, ahead);
     }
   }
   if constexpr (Rows > 1) {
     if (rows < c.rows)
-      multiply_rows<Rows - 1>(a.row_block({rows, c.rows}), b, c.row_block({rows, c.rows}), adds);
+      multiply_rows<Rows - 1>(a.row_block({rows, c.rows}), b, c.row_block({rows, c.rows}), adds, ahead);
   }
 }
 
-void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds) {
-  multiply_rows<block_rows>(a, b, c, adds);
+void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Lookahead& ahead) {
+  multiply_rows<block_rows>(a, b, c, adds, ahead);
 }
 
 template <class Element>
@@ -170,8 +163,8 @@ HWY_EXPORT(multiply_unpacked);
 
 std::string_view target_name() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
-void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds) {
-  HWY_DYNAMIC_DISPATCH(multiply)(a, b, c, adds);
+void multiply(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Lookahead& ahead) {
+  HWY_DYNAMIC_DISPATCH(multiply)(a, b, c, adds, ahead);
 }
 void multiply_unpacked(const Matrix& a, const Matrix& b, const Matrix& c, bool adds) {
   HWY_DYNAMIC_DISPATCH(multiply_unpacked)(a, b, c, adds);

@@ -1,5 +1,6 @@
 #include "backends/cpu/vector/multiply_bf16.hpp"
 
+#include "backends/cpu/vector/block_prefetch.hpp"
 #include "base/error.hpp"
 
 #ifdef __x86_64__
@@ -15,7 +16,6 @@ namespace {
 
 constexpr int64_t lanes = 16;
 constexpr int64_t line_pairs = 16;
-constexpr int64_t line_bytes = 64;
 
 enum class Ending : uint8_t { set, add, round };
 
@@ -37,24 +37,17 @@ LOCKSTEP_BF16_TARGET inline void store_sums(__m512 sums, __mmask16 mask, Result<
   }
 }
 
-/// The first rows of `a` times one panel, with the sums in registers. Meanwhile their place in `c`, and the
-/// rows of `a` that follow, are fetched a few lines at a time: a burst would hold up the loads of the panel.
+/// The first rows of `a` times one panel, with the sums in registers.
 template <int64_t Rows, int64_t Vectors, Ending End, bool Whole>
 LOCKSTEP_BF16_TARGET [[gnu::always_inline]] inline void multiply_block(const BFloat16* a, int64_t a_stride,
                                                                        int64_t pairs, const float* panel,
                                                                        Result<End>* c, int64_t c_stride,
-                                                                       int64_t columns) {
+                                                                       int64_t columns, Lookahead& ahead) {
   __m512 sums[Rows][Vectors];  // NOLINT(*-avoid-c-arrays): a template's argument loses its attributes.
 #pragma GCC unroll 24
   for (int64_t k = 0; k < Rows * Vectors; ++k) sums[k / Vectors][k % Vectors] = _mm512_setzero_ps();
   for (int64_t line = 0; line * line_pairs < pairs; ++line) {
-    if (line < Rows) {
-#pragma GCC unroll 4
-      for (int64_t j = 0; j < Vectors * lanes; j += line_bytes / int64_t{sizeof(*c)})
-        __builtin_prefetch(c + line * c_stride + j, 1);
-    }
-#pragma GCC unroll 6
-    for (int64_t i = 0; i < Rows; ++i) __builtin_prefetch(a + (Rows + i) * a_stride, 0, 2);
+    prefetch_beside_line<Rows, Vectors * lanes>(line, a, a_stride, c, c_stride, ahead);
 #pragma GCC unroll 2
     for (const BFloat16* end = a + 2 * std::min(line_pairs, pairs - line * line_pairs); a != end;
          a += 2, panel += bf16_panel_width) {
@@ -81,7 +74,7 @@ LOCKSTEP_BF16_TARGET [[gnu::always_inline]] inline void multiply_block(const BFl
 /// In strips of `Rows` as far as they go, and then in a lower one. A strip of `a` stays in the first-level
 /// cache while the panels stream past it.
 template <int64_t Rows, Ending End>
-LOCKSTEP_BF16_TARGET void multiply_strips(const Matrix a, const Panels b, const Matrix c) {
+LOCKSTEP_BF16_TARGET void multiply_strips(const Matrix a, const Panels b, const Matrix c, Lookahead& ahead) {
   constexpr int64_t vectors = bf16_panel_width / lanes;
   const int64_t pairs = a.columns / 2;
   int64_t row = 0;
@@ -92,32 +85,33 @@ LOCKSTEP_BF16_TARGET void multiply_strips(const Matrix a, const Panels b, const 
     for (int64_t left = c.columns; left > 0;
          left -= bf16_panel_width, panel += b.panel_stride, sums += bf16_panel_width) {
       if (left >= bf16_panel_width) {
-        multiply_block<Rows, vectors, End, true>(strip, a.row_stride, pairs, panel, sums, c.row_stride, left);
+        multiply_block<Rows, vectors, End, true>(strip, a.row_stride, pairs, panel, sums, c.row_stride, left,
+                                                 ahead);
       } else if (left > bf16_panel_width / 2) {
-        multiply_block<Rows, vectors, End, false>(strip, a.row_stride, pairs, panel, sums, c.row_stride,
-                                                  left);
+        multiply_block<Rows, vectors, End, false>(strip, a.row_stride, pairs, panel, sums, c.row_stride, left,
+                                                  ahead);
       } else {
         multiply_block<Rows, vectors / 2, End, false>(strip, a.row_stride, pairs, panel, sums, c.row_stride,
-                                                      left);
+                                                      left, ahead);
       }
     }
   }
   if constexpr (Rows > 1) {
     if (const Range rest{row, c.rows}; !rest.empty())
-      multiply_strips<Rows - 1, End>(a.row_block(rest), b, c.row_block(rest));
+      multiply_strips<Rows - 1, End>(a.row_block(rest), b, c.row_block(rest), ahead);
   }
 }
 
 }  // namespace
 
 // Six rows of four vectors of sums, with those of the panel and a pair of `a`, take 29 of the 32 registers.
-void multiply_bf16(const Matrix& a, const Panels& b, const Matrix& c, bool adds) {
+void multiply_bf16(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Lookahead& ahead) {
   if (c.dtype == DType::bf16) {
-    multiply_strips<6, Ending::round>(a, b, c);
+    multiply_strips<6, Ending::round>(a, b, c, ahead);
   } else if (adds) {
-    multiply_strips<6, Ending::add>(a, b, c);
+    multiply_strips<6, Ending::add>(a, b, c, ahead);
   } else {
-    multiply_strips<6, Ending::set>(a, b, c);
+    multiply_strips<6, Ending::set>(a, b, c, ahead);
   }
 }
 
@@ -127,7 +121,8 @@ void multiply_bf16(const Matrix& a, const Panels& b, const Matrix& c, bool adds)
 
 namespace lockstep::cpu::vector {
 
-void multiply_bf16(const Matrix& /*a*/, const Panels& /*b*/, const Matrix& /*c*/, bool /*adds*/) {
+void multiply_bf16(const Matrix& /*a*/, const Panels& /*b*/, const Matrix& /*c*/, bool /*adds*/,
+                   Lookahead& /*ahead*/) {
   LOCKSTEP_UNREACHABLE("this processor has no AVX-512");
 }
 

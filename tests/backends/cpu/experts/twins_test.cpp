@@ -24,7 +24,8 @@ class RigidMultiplier final : public Multiplier {
   void expect(const ProductShape& shape) override { expected_.insert(shape); }
 
  private:
-  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch) const override {
+  void run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch scratch,
+           Lookahead& /*ahead*/) const override {
     EXPECT_TRUE(expected_.contains({c.rows, c.columns, b.depth}));
     EXPECT_TRUE(a.columns == b.depth && a.is_dense() && c.is_dense() && !adds);
     for (int64_t index = 0; index < ceil_div(c.columns, b.row_stride); ++index) {
