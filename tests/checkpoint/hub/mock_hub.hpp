@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "checkpoint/hub/http.hpp"
+
 namespace lockstep::testing {
 
 /// A server on loopback that notes each request.
@@ -81,7 +83,7 @@ struct MockHub {
     if (name.ends_with(".safetensors")) {
       response.set_header("X-Linked-Etag", '"' + file.etag + '"');
       response.set_header("X-Linked-Size", std::to_string(file.contents.size()));
-      response.set_redirect(cdn.url() + "/" + httplib::detail::encode_query_param(name));
+      response.set_redirect(cdn.url() + "/" + percent_encoded(name));
     } else {
       response.set_header("ETag", "W/\"" + file.etag + '"');
       response.set_content(file.contents, "application/octet-stream");

@@ -128,8 +128,10 @@ class Emulator {
   }
 
   void choose_thread() {
-    if (ready_warps_ == 0) [[unlikely]]
+    if (ready_warps_ == 0) [[unlikely]] {
       stop_at_deadlock();
+      return;
+    }
     const int index = first_of(ready_warps_);
     current_ = index * lanes_in_warp + first_of(warps_[index].ready);
     threadIdx = threads_[current_].index;
