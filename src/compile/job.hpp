@@ -41,7 +41,7 @@ struct Job {
   Zero zero{};
   Recompute recompute{};
   bool materializes_attention = false;
-  /// It saves memory for one more store, which only a GPU's products are fast enough to show.
+  /// It saves memory at the cost of a store, which only a GPU's products are fast enough to show.
   bool activates_in_backward = false;
   DType gradient_dtype = DType::fp32;  ///< Or bf16; or fixed64, which is exact mode.
   DType moment_dtype = DType::fp32;

@@ -124,7 +124,7 @@ void Team::work(int thread) {
     queues_[static_cast<size_t>((thread + offset) % owners_)].drain(work_, scratch_of(thread));
 }
 
-// A thread that only looks for offers is inside no gate, so setting it aside delays nothing.
+// A thread that only looks for offers is outside the run's gate, so the run does not wait for it.
 bool Team::take_offers(int thread) {
   for (int offset = 1; offset < threads(); ++offset) {
     Offer& other = offers_[static_cast<size_t>((thread + offset) % threads())];

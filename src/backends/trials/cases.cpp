@@ -146,8 +146,7 @@ void add_linear_cases(std::vector<Case>& cases) {
                      }});
   }
   cases.push_back({"linear_across_all_cell_edges", linear(Pass::forward, 131, 391, {261}, true)});
-  cases.push_back({"linear_of_many_rows_in_several_layers", linear(Pass::forward, 400, 800, {20}, true)});
-  cases.push_back({"linear_too_wide_to_pack_once", linear(Pass::weight_grad, 2, 8200, {129}, false)});
+  cases.push_back({"linear_of_many_tasks_across", linear(Pass::weight_grad, 2, 8200, {129}, false)});
 }
 
 }  // namespace

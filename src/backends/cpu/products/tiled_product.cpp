@@ -27,7 +27,7 @@ TiledProduct::Cut best_cut(const ProductShape& shape, const ProductShape& cell, 
   // Moving an element costs about as much as so many multiply-adds.
   constexpr int64_t packing_cost = 16;
   const int64_t right_cost = packs_once ? 2 : packing_cost;
-  // Tasks that pack nothing are too short to offer rows, so the last leaves the other threads idle.
+  // Tasks that pack nothing are too short for offers to help, so the last leaves the others idle.
   const double idle_tasks = packs_once ? 0.5 : 0;
   TiledProduct::Cut best;
   double least_time = std::numeric_limits<double>::infinity();

@@ -19,6 +19,8 @@ class TiledProduct {
 
   TiledProduct(Team& team, Multiplier& multiplier, const ProductShape& shape);
 
+  const Cut& cut() const { return cut_; }
+
   /// c = a * b, plus the row `bias` unless its data is null. Either factor may be a transposed view.
   void set(const Matrix& c, const Matrix& a, const Matrix& b, const Matrix& bias = {}) const;
   /// c += a * b, where c is fp32.
