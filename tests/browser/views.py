@@ -51,9 +51,8 @@ def check_breakdowns(explorer: Explorer, plan: Json) -> None:
 
     device = plan["cluster"]["memory_bytes"]
     whole = max(device, plan["peak_bytes"])
-    assert stack("#memory") == pytest.approx(
-        {kind: size / whole for kind, size in plan["memory"].items()}, abs=1e-5
-    )
+    held = {kind: size / whole for kind, size in plan["memory"].items() if size or kind != "snapshot"}
+    assert stack("#memory") == pytest.approx(held, abs=1e-5)
     for kind, *cells in explorer.rows("#memory"):
         assert_shows(" | ".join(cells), plan["memory"][kind], plan["memory"][kind] / device)
     shares = {kind: seconds / plan["step_s"] for kind, seconds in plan["time"].items()}

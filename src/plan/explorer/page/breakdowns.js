@@ -17,7 +17,7 @@ const stack = (parts, whole, ...marks) =>
 export function drawMemory(plan) {
   const device = plan.cluster.memory_bytes;
   const whole = Math.max(device, plan.peak_bytes);
-  const parts = contents.map((kind) => [kind, plan.memory[kind]]);
+  const parts = contents(plan).map((kind) => [kind, plan.memory[kind]]);
   const rank = plan.settings["parallel.pp"] > 1 ? `pipeline rank ${plan.fullest_stage}` : "each rank";
   fill(
     byId("memory"),

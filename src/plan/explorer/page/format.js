@@ -29,7 +29,11 @@ export function duration(seconds) {
   return `${threeDigits(seconds / size)} ${name}`;
 }
 
-export const contents = ["weights", "gradients", "optimizer", "activations", "buffers", "snapshot", "libraries"];
+/** What a device's memory holds. An accelerator's snapshot is in the host's. */
+export function contents(plan) {
+  const snapshot = plan.memory.snapshot > 0 ? ["snapshot"] : [];
+  return ["weights", "gradients", "optimizer", "activations", "buffers", ...snapshot, "libraries"];
+}
 
 export const activities = {
   compute: "compute",

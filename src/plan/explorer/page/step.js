@@ -43,9 +43,10 @@ function memoryPanel(plan, time, rank) {
     );
     return svg("path", { class: `kind-${kind}`, d: `M0 ${size(0)}${edge.join("")}H${time.width}V${size(0)}z` });
   });
+  const kinds = contents(plan);
   const linesAt = (x) => {
     const point = points.findLast(({ time_s }) => time(time_s) <= x) ?? points[0];
-    return [`At ${duration(point.time_s)}`, ...contents.map((kind) => [swatch(kind), `${kind} ${bytes(point[kind])}`])];
+    return [`At ${duration(point.time_s)}`, ...kinds.map((kind) => [swatch(kind), `${kind} ${bytes(point[kind])}`])];
   };
   return panel(
     {
@@ -54,7 +55,7 @@ function memoryPanel(plan, time, rank) {
       height,
       time,
       linesAt,
-      key: [...contents.map((kind) => [kind, kind]), ["unused", "unused part of the arena"]],
+      key: [...kinds.map((kind) => [kind, kind]), ["unused", "unused part of the arena"]],
       names: size.ticks.map((tick) => label(gutter - 8, size(tick) + 4, size.text(tick), "end")),
     },
     svg("rect", {
