@@ -85,13 +85,19 @@ void Cells::multiply_rows(const Stack& stack, Range all_rows, Lookahead& ahead, 
   }
 }
 
+Matrix Cells::right_after(const ProductJob& task, int64_t layer, int64_t j, const ProductJob* next) const {
+  const auto cell_of = [&](const Matrix& b, int64_t down, int64_t across) {
+    return b.block(piece_of({0, b.rows}, cell_.depth, down), piece_of({0, b.columns}, cell_.columns, across));
+  };
+  if ((j + 1) * cell_.columns < task.b.columns) return cell_of(task.b, layer, j + 1);
+  if ((layer + 1) * cell_.depth < task.b.rows) return cell_of(task.b, layer + 1, 0);
+  return next ? cell_of(next->b, 0, 0) : Matrix{};
+}
+
 void Cells::run(const ProductJob& task, const Panels* packed, const ProductJob* next, Scratch scratch) const {
   const int64_t layers = ceil_div(task.a.columns, cell_.depth);
   const int64_t across = ceil_div(task.c.columns, cell_.columns);
   const auto depth_of = [&](int64_t layer) { return piece_of({0, task.a.columns}, cell_.depth, layer); };
-  const auto columns_of = [&](const ProductJob& job, int64_t j) {
-    return piece_of({0, job.c.columns}, cell_.columns, j);
-  };
   // A bf16 result is summed apart and rounded once.
   const bool stores_directly =
       multiplier_->format().takes_pairs() && layers == 1 && task.bias.data == nullptr;
@@ -110,7 +116,7 @@ void Cells::run(const ProductJob& task, const Panels* packed, const ProductJob* 
     const Matrix a = multiplier_->left(task.a.column_block(depth), with_left, zeros);
     const bool copies_left = a.data != task.a.column_block(depth).data;
     for (int64_t j = 0; j < across; ++j) {
-      const Range columns = columns_of(task, j);
+      const Range columns = piece_of({0, task.c.columns}, cell_.columns, j);
       Scratch with_both = with_left;
       Stack stack{.a = a,
                   .b = packed ? packed[j * layers + layer]
@@ -124,11 +130,7 @@ void Cells::run(const ProductJob& task, const Panels* packed, const ProductJob* 
 
       // What is packed next, and a part of what is copied for the next layer.
       Lookahead ahead;
-      if (!packed && j + 1 < across) {
-        ahead.add(task.b.block(depth, columns_of(task, j + 1)));
-      } else if (!packed && later) {
-        ahead.add(later->b.block(later_depth, columns_of(*later, 0)));
-      }
+      if (!packed) ahead.add(right_after(task, layer, j, next));
       if (copies_left && later) ahead.add(later->a.column_block(part_of(later_depth, across, j)));
 
       team_->offer(ceil_div(task.c.rows, cell_.rows), with_both, [&](int64_t index, Scratch spare) {

@@ -51,6 +51,8 @@ class Cells {
  private:
   struct Stack;
   void multiply_rows(const Stack& stack, Range rows, Lookahead& ahead, Scratch scratch) const;
+  /// The cell of `b` that run() packs after that of this layer and column `j`. Empty if there is none.
+  Matrix right_after(const ProductJob& task, int64_t layer, int64_t j, const ProductJob* next) const;
   /// Of the next call, when so many rows are left.
   int64_t height(int64_t rows) const;
   int64_t padded(int64_t depth) const;
