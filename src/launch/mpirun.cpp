@@ -86,8 +86,10 @@ Words mpirun_arguments(std::span<const Host> hosts, const Words& command, const 
 }
 
 MpirunFleet::MpirunFleet(Setup setup, const std::atomic<bool>& stop) : setup_(std::move(setup)), stop_(stop) {
-  // By default a rank is bound to one core, which all its threads would share.
-  setup_.environment.try_emplace("OMPI_MCA_hwloc_base_binding_policy", "none");
+  // By default a rank is bound to one core, which all its threads would share. Open MPI 4 and 5 each
+  // read only their own name for this.
+  for (const char* name : {"OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy"})
+    setup_.environment.try_emplace(name, "none");
   // An ignored SIGCHLD is inherited, and would discard the exit codes.
   std::signal(SIGCHLD, SIG_DFL);
 }

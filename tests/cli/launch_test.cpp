@@ -48,6 +48,12 @@ class Launching : public User {
     return ids;
   }
 
+  /// That of Open MPI 5 turns into another program.
+  std::vector<pid_t> mpiruns() const {
+    const std::vector<pid_t> ids = processes("mpirun");
+    return ids.empty() ? processes("prterun") : ids;
+  }
+
   static constexpr auto endless = "train.steps=10_000_000";
 };
 
@@ -86,13 +92,28 @@ TEST_F(Launching, IfMpirunIsKilledTheRunRestartsAndIfLaunchIsNothingIsLeft) {
   Process process = launch({endless, "checkpoint.every=0"});
   await_step(process);
   ASSERT_EQ(processes("lockstep").size(), 3);
-  ::kill(processes("mpirun").at(0), SIGKILL);
+  ::kill(mpiruns().at(0), SIGKILL);
   await(
       [&] { return !process.is_running() || std::filesystem::exists(folder / "runs/run/metrics.1.jsonl"); });
   EXPECT_EQ(processes("lockstep").size(), 3);
   process.send(SIGKILL);
   EXPECT_THAT(process.wait().err, says("mpirun exited with code 137"));
-  await([&] { return processes("lockstep").empty() && processes("mpirun").empty(); });
+  await([&] { return processes("lockstep").empty() && mpiruns().empty(); });
+}
+
+TEST_F(Launching, RanksMayUseEveryCore) {
+  const auto cores_of = [](pid_t id) {
+    cpu_set_t cores;
+    EXPECT_EQ(::sched_getaffinity(id, sizeof(cores), &cores), 0);
+    return CPU_COUNT(&cores);
+  };
+  Process process = launch({endless, "checkpoint.every=0"});
+  await_step(process);
+  EXPECT_THAT(
+      processes("lockstep"),
+      ::testing::AllOf(::testing::SizeIs(3), ::testing::Each(::testing::ResultOf(cores_of, cores_of(0)))));
+  process.send(SIGTERM);
+  EXPECT_EQ(process.wait().exit_code, 75);
 }
 
 TEST_F(Launching, BadHostsAreRefusedBeforeAnythingIsMade) {
