@@ -14,6 +14,8 @@ install(FILES ${PROJECT_BINARY_DIR}/link/lockstep TYPE BIN)
 # the loader takes for the working folder.
 set(final_paths BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 set_target_properties(lockstep PROPERTIES ${final_paths} INSTALL_RPATH $ORIGIN)
+# LD_LIBRARY_PATH must come before those folders, though conda-forge's compilers ask for the opposite.
+target_link_options(lockstep PRIVATE LINKER:--enable-new-dtags)
 if(TARGET lockstep-parquet)
   set_target_properties(lockstep-parquet PROPERTIES ${final_paths})
   # `make build` leaves it unbuilt.

@@ -29,7 +29,8 @@ if(LOCKSTEP_HAS_CUDNN)
 else()
   target_link_libraries(lockstep-cuda PRIVATE lockstep_without_cudnn)
 endif()
-target_link_options(lockstep-cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+# With the old kind of tag, which conda-forge's compilers ask for, the toolkit's folder would come before LD_LIBRARY_PATH.
+target_link_options(lockstep-cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:--enable-new-dtags)
 # The driver's library was only a stub here, and must not be found when the module is loaded.
 cmake_path(GET cudart_LIBRARY PARENT_PATH toolkit_libraries)
 set_target_properties(lockstep-cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} BUILD_WITH_INSTALL_RPATH ON
