@@ -117,14 +117,19 @@ void rms_norm_grad(const ops::RmsNormGrad& op, const NormGradRows& rows) {
 }
 
 void norm_sums(const Matrix& a, const Matrix& b, const Matrix& weight, const Matrix& sums) {
+  // Squares of bf16 values round with a bias, which a long run in few lanes would pile up.
+  constexpr int64_t run_columns = 1024;
   for_each_row(a, [&]<class Element>(int64_t row) HWY_ATTR {
-    const auto* weights = weight.at<Element>(0);
-    Floats sum = splat(0);
-    for_each_vector(a.columns, [&](auto at) HWY_ATTR {
-      sum = hn::MulAdd(hn::Mul(at.get(a.at<Element>(row)), at.get(b.at<Element>(row))),
-                       weights ? at.get(weights) : splat(1), sum);
-    });
-    *sums.at<float>(row) = sum_of(sum);
+    Floats total = splat(0);
+    for (int64_t first = 0; first < a.columns; first += run_columns) {
+      Floats sum = splat(0);
+      for_each_vector(std::min(run_columns, a.columns - first), [&](auto at) HWY_ATTR {
+        sum = hn::MulAdd(hn::Mul(at.get(a.at<Element>(row, first)), at.get(b.at<Element>(row, first))),
+                         weight.data ? at.get(weight.at<Element>(0, first)) : splat(1), sum);
+      });
+      total = hn::Add(total, sum);
+    }
+    *sums.at<float>(row) = sum_of(total);
   });
 }
 

@@ -158,16 +158,15 @@ void route_grad(const ops::RoutingRule& rule, const RouteGradRows& rows, float* 
       std::fill_n(d_logarithms, count, 0.F);
     }
     const Matrix own = rows.choices.row_block({t * rule.chosen, (t + 1) * rule.chosen});
-    const auto d_weight = [&](int64_t c) {
-      return rule.gain * *rows.d_weights.at<float>(t * rule.chosen + c);
-    };
+    // The gain comes last: fused into the subtraction, it would leave noise where the gradient is zero.
+    const auto d_weight = [&](int64_t c) { return *rows.d_weights.at<float>(t * rule.chosen + c); };
     float mean = 0;
     token.for_each_weight(own, [&](int64_t c, float weight) { mean += weight * d_weight(c); });
     token.for_each_weight(own, [&](int64_t c, float weight) {
-      d_logarithms[*own.at<int32_t>(c)] += weight * (d_weight(c) - (rule.normalises ? mean : 0));
+      d_logarithms[*own.at<int32_t>(c)] += rule.gain * weight * (d_weight(c) - (rule.normalises ? mean : 0));
     });
     // Under a softmax every score pays for the sum of those gradients, which normalising has made zero.
-    const Floats owed = splat(rule.normalises ? 0 : mean);
+    const Floats owed = splat(rule.normalises ? 0 : rule.gain * mean);
     auto* d_logits = rows.d_logits.at<Element>(t);
     for_each_vector(count, [&](auto at) HWY_ATTR {
       const Floats gradient = at.get(d_logarithms);
