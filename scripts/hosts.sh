@@ -65,6 +65,8 @@ done
 # This machine's own mpiruns have the same host name, and may have the same process ids.
 TMPDIR=$(mktemp -d -p /dev/shm)
 export TMPDIR OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self
+# By the names of Open MPI 4, and of 5.
 export OMPI_MCA_plm_rsh_agent="$self --remote-shell" OMPI_MCA_plm_rsh_no_tree_spawn=1
+export PRTE_MCA_plm_ssh_agent="$self --remote-shell" PRTE_MCA_plm_ssh_no_tree_spawn=1
 # No exec: this shell is the namespace's first process, which has to reap the orphans.
 "$@"

@@ -9,4 +9,4 @@ if [[ ${1:?name a command} == --rate ]]; then
   rate=(--rate "$2")
   shift 2
 fi
-exec "$(dirname "$0")/hosts.sh" 2 "${rate[@]}" mpirun --quiet --host host1,host2 -n 2 --bind-to none "$@"
+exec "$(dirname "$0")/hosts.sh" 2 "${rate[@]}" mpirun --mca orte_execute_quiet 1 --host host1,host2 -n 2 --bind-to none "$@"

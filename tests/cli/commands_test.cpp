@@ -36,7 +36,7 @@ TEST_F(CommandLine, EachCommandsHelpHasAnExampleOfThatCommand) {
     std::string example = "Example: lockstep";
     for (const std::string& word : command) example += " " + word;
     command.emplace_back("--help");
-    EXPECT_THAT(lockstep(command), FieldsAre(0, says("Usage:", example), ""));
+    EXPECT_THAT(lockstep(command), FieldsAre(0, says("[OPTIONS]", example), ""));
   }
 }
 
@@ -62,7 +62,7 @@ TEST_F(CommandLine, TheVersionNamesOnlyThePartsThatAreBesideTheProgram) {
 }
 
 TEST_F(CommandLine, MistakesExitTwoAndAreNamed) {
-  EXPECT_THAT(lockstep({}), exits_with(2, "Usage:"));
+  EXPECT_THAT(lockstep({}), exits_with(2, "lockstep [OPTIONS] [SUBCOMMAND]"));
   EXPECT_THAT(lockstep({"trian"}), exits_with(2, "trian"));
   EXPECT_THAT(lockstep({"completion", "csh"}), exits_with(2, "csh", "bash", "fish", "zsh"));
   EXPECT_THAT(lockstep({"train"}), exits_with(2, "RUN.toml"));

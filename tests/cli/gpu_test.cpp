@@ -34,8 +34,8 @@ class WithDoubles : public User {
 
   static Words mpirun(int ranks, Words variables) {
     variables.insert(variables.end(), {"ASAN_OPTIONS=detect_leaks=0", "OMPI_ALLOW_RUN_AS_ROOT=1",
-                                       "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", LOCKSTEP_MPIRUN, "--quiet",
-                                       "--oversubscribe", "-n", std::to_string(ranks)});
+                                       "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "OMPI_MCA_orte_execute_quiet=1",
+                                       LOCKSTEP_MPIRUN, "--oversubscribe", "-n", std::to_string(ranks)});
     return variables;
   }
 };

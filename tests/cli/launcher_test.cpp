@@ -20,8 +20,8 @@ class UnderMpirun : public User {
     Words words{"ASAN_OPTIONS=detect_leaks=0",
                 "OMPI_ALLOW_RUN_AS_ROOT=1",
                 "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+                "OMPI_MCA_orte_execute_quiet=1",
                 LOCKSTEP_MPIRUN,
-                "--quiet",
                 "--oversubscribe"};
     for (const Words& command : commands) {
       words.insert(words.end(), {"-n", "1", LOCKSTEP_BINARY});

@@ -122,7 +122,8 @@ with_ranks_that_outlive_their_attempt() {
     ip -netns "host$number" route add unreachable 10.77.0.254
   done
   local processes=(/proc/[0-9]*) # Only this test's are there.
-  kill -KILL "$(running "$(command -v mpirun)" "${processes[@]#/proc/}")"
+  # The mpirun of Open MPI 5 turns into prterun.
+  kill -KILL "$(running "$(command -v prterun || command -v mpirun)" "${processes[@]#/proc/}")"
   finish
   [[ $(ranks_of run) == "2 1" ]] || fail "the steps were taken by $(ranks_of run) ranks"
   contents >before

@@ -84,8 +84,9 @@ TEST(ExplorerServer, RefusesARequestThatIsOrCouldGrowTooLarge) {
   const Running server(echo_length);
   EXPECT_THAT(server.ask(std::string(request_limit_bytes, ' ')).body,
               HasSubstr(std::to_string(request_limit_bytes)));
-  // The headers decide, so no body need follow them.
-  EXPECT_EQ(server.ask("", {{"Content-Length", std::to_string(request_limit_bytes + 1)}}).status, 413);
+  // The headers decide, so the body need not follow them. To an empty one, a client may add a length of its
+  // own.
+  EXPECT_EQ(server.ask(" ", {{"Content-Length", std::to_string(request_limit_bytes + 1)}}).status, 413);
   EXPECT_EQ(server.ask("", {{"Transfer-Encoding", "chunked"}}).status, 411);
   EXPECT_EQ(server.ask("", {{"Content-Encoding", "gzip"}}).status, 411);
 }
