@@ -40,6 +40,22 @@ TiledProduct::Cut checked_cut(const ProductShape& shape, int threads) {
   return product.cut();
 }
 
+TEST(CpuTiledProduct, GivesTheSameBitsInNarrowAndWideCells) {
+  const ProductShape shape{53, 1100, 600};
+  Counted a(shape.rows, shape.depth, 7);
+  // Thirds round, so the order of each sum shows.
+  for (float& value : a.values) value /= 3;
+  const Counted b(shape.depth, shape.columns, 11);
+  Team team(2);
+  const auto sum_in = [&](int64_t cell_columns) {
+    VectorMultiplier multiplier(cell_columns);
+    const Counted c(shape.rows, shape.columns, 5);
+    TiledProduct(team, multiplier, shape).add(c.view, a.view, b.view);
+    return c.values;
+  };
+  EXPECT_EQ(sum_in(VectorMultiplier::wide_cell), sum_in(VectorMultiplier::narrow_cell));
+}
+
 TEST(CpuTiledProduct, PacksInEachTaskOnFewThreads) {
   EXPECT_FALSE(checked_cut({600, 530, 300}, 2).packs_once);
 }

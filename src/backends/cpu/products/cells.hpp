@@ -22,8 +22,8 @@ struct ProductJob {
 /// The size of a product that only a launch knows. Its shape then has the largest that it can be.
 enum class Varying : uint8_t { nothing, rows, depth };
 
-/// How a product is cut into cells, each one call of the multiplier. The product's shape alone decides, and
-/// that fixes the result's bits. A *task* is a rectangle of whole cells, for one thread, which
+/// How a product is cut into cells, each one call of the multiplier. The product's shape and the multiplier
+/// decide, and that fixes the result's bits. A *task* is a rectangle of whole cells, for one thread, which
 /// offers their rows to threads that are idle.
 ///
 /// A rigid multiplier is compiled for a few values of a varying size. Rows are then taken in powers of two,

@@ -106,10 +106,9 @@ void Multiplier::multiply(const Matrix& a, const Panels& b, const Matrix& c, boo
   }
 }
 
-// The packed cell is 256 KiB: half of the smallest second-level cache that is common. Its rows are a multiple
-// of the squares that are transposed at once.
-VectorMultiplier::VectorMultiplier()
-    : Multiplier({DType::fp32, vector::panel_width(), false, {8 * vector::strip_rows, 256, 256}}) {}
+// A cell's rows are a multiple of the squares that are transposed at once.
+VectorMultiplier::VectorMultiplier(int64_t cell_columns)
+    : Multiplier({DType::fp32, vector::panel_width(), false, {8 * vector::strip_rows, cell_columns, 256}}) {}
 
 void VectorMultiplier::run(const Matrix& a, const Panels& b, const Matrix& c, bool adds, Scratch /*scratch*/,
                            Lookahead& ahead) const {

@@ -65,7 +65,12 @@ class Multiplier {
 /// Our own fp32 kernel, for the instruction set that Highway has chosen.
 class VectorMultiplier final : public Multiplier {
  public:
-  VectorMultiplier();
+  /// Packed, a cell takes 1 KiB for each column. Its width does not change a result's bits.
+  static constexpr int64_t narrow_cell = 256;  ///< Half of the smallest second-level cache that is common.
+  static constexpr int64_t wide_cell = 512;
+
+  VectorMultiplier() : VectorMultiplier(narrow_cell) {}
+  explicit VectorMultiplier(int64_t cell_columns);
   void expect(const ProductShape& /*shape*/) override {}
 
  private:

@@ -12,9 +12,12 @@ struct Multipliers {
     const auto if_native = [&](DType dtype) {
       return onednn_is_native(dtype) ? make_onednn_multiplier(dtype, threads) : nullptr;
     };
-    if (onednn_is_native(DType::bf16) && !onednn_has_amx())
-      return {nullptr, if_native(DType::bf16), std::make_unique<Bf16Multiplier>()};
-    return {if_native(DType::fp32), if_native(DType::bf16)};
+    if (!onednn_is_native(DType::bf16) || onednn_has_amx())
+      return {if_native(DType::fp32), if_native(DType::bf16)};
+    // These processors have 1 MiB of second-level cache. Wide cells halve the passes over the left factor,
+    // but also the tasks, which many threads need.
+    return {nullptr, if_native(DType::bf16), std::make_unique<Bf16Multiplier>(),
+            VectorMultiplier(threads <= 4 ? VectorMultiplier::wide_cell : VectorMultiplier::narrow_cell)};
   }
 
   Multiplier& for_layers(DType dtype) {
