@@ -1,3 +1,4 @@
+#include "cli/open_mpi.hpp"
 #include "cli/user.hpp"
 
 namespace lockstep::testing {
@@ -30,13 +31,6 @@ class WithDoubles : public User {
   static Words training(Words sets) {
     sets.insert(sets.begin(), {"train.device=cuda", "train.steps=2", "train.global_batch=4"});
     return with_run({"train"}, sets);
-  }
-
-  static Words mpirun(int ranks, Words variables) {
-    variables.insert(variables.end(), {"ASAN_OPTIONS=detect_leaks=0", "OMPI_ALLOW_RUN_AS_ROOT=1",
-                                       "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "OMPI_MCA_orte_execute_quiet=1",
-                                       LOCKSTEP_MPIRUN, "--oversubscribe", "-n", std::to_string(ranks)});
-    return variables;
   }
 };
 
@@ -89,7 +83,8 @@ TEST_F(WithDoubles, TheLinksBetweenGpusCanBeMeasured) {
 TEST_F(WithDoubles, ProcessesEachTakeAGpuAndEndOnTheBitsOfThreads) {
   if (std::string_view(LOCKSTEP_MPIRUN).empty()) GTEST_SKIP() << "this build has no MPI";
   const Words sets{"train.self_check=false", "train.exact=true", "parallel.zero=3"};
-  const Outcome processes = on_machine(mpirun(2, {"LOCKSTEP_DOUBLES_CARDS=2"}), training(sets));
+  const Outcome processes =
+      on_machine(quiet_mpirun({"LOCKSTEP_DOUBLES_CARDS=2"}, {"-n", "2"}), training(sets));
   ASSERT_EQ(processes.exit_code, 0) << processes.err;
   const std::vector<Json> steps = metrics();
   std::filesystem::remove_all(folder / "runs");
@@ -97,7 +92,7 @@ TEST_F(WithDoubles, ProcessesEachTakeAGpuAndEndOnTheBitsOfThreads) {
   for (const char* field : {"loss", "grad_norm", "ranks", "sent_bytes"})
     EXPECT_EQ(steps.back()[field], metrics().back()[field]) << field;
 
-  EXPECT_THAT(on_machine(mpirun(2, {}), training(sets)),
+  EXPECT_THAT(on_machine(quiet_mpirun({}, {"-n", "2"}), training(sets)),
               exits_with(2, "too few GPUs", "Start one process for each GPU"));
 }
 
@@ -105,9 +100,7 @@ TEST_F(WithDoubles, LaunchProbesTheGpusAndStartsARankForEach) {
   if (std::string_view(LOCKSTEP_MPIRUN).empty()) GTEST_SKIP() << "this build has no MPI";
   Words command = training({"train.self_check=false"});
   command[0] = "launch";
-  const Outcome launched = on_machine({"LOCKSTEP_DOUBLES_CARDS=2", "ASAN_OPTIONS=detect_leaks=0",
-                                       "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"},
-                                      command);
+  const Outcome launched = on_machine(with_open_mpi({"LOCKSTEP_DOUBLES_CARDS=2"}), command);
   ASSERT_EQ(launched.exit_code, 0) << launched.err;
   EXPECT_EQ(metrics().back()["ranks"], 2);
   EXPECT_THAT(on_machine({}, {"probe", ".", "--ranks=2", "--ranks-per-gpu=1", "--needs-gpus"}),

@@ -2,6 +2,7 @@
 #include <fstream>
 #include <thread>
 
+#include "cli/open_mpi.hpp"
 #include "cli/user.hpp"
 
 namespace lockstep::testing {
@@ -14,13 +15,8 @@ class Launching : public User {
   }
 
   Process launch(Words sets) const {
-    // Open MPI leaks, and mpiruns that share a temporary folder remove it from under each other.
-    Words words{"ASAN_OPTIONS=detect_leaks=0",
-                "OMPI_ALLOW_RUN_AS_ROOT=1",
-                "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-                "TMPDIR=" + folder.path().string(),
-                LOCKSTEP_BINARY,
-                "launch"};
+    // Mpiruns that share a temporary folder remove it from under each other.
+    const Words words = with_open_mpi({"TMPDIR=" + folder.path().string(), LOCKSTEP_BINARY, "launch"});
     sets.insert(sets.begin(), {"train.global_batch=4", "parallel.dp=2", "train.exact=true"});
     return Process(folder.path(), with_run(words, sets), {}, "env");
   }

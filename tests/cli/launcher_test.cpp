@@ -1,6 +1,7 @@
 #include <csignal>
 #include <thread>
 
+#include "cli/open_mpi.hpp"
 #include "cli/user.hpp"
 
 namespace lockstep::testing {
@@ -16,13 +17,7 @@ class UnderMpirun : public User {
   Outcome mpirun(const std::vector<Words>& commands) const { return start(commands).wait(); }
 
   Process start(const std::vector<Words>& commands) const {
-    // Open MPI leaks, in plug-ins that it unloads before a suppression could name them.
-    Words words{"ASAN_OPTIONS=detect_leaks=0",
-                "OMPI_ALLOW_RUN_AS_ROOT=1",
-                "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-                "OMPI_MCA_orte_execute_quiet=1",
-                LOCKSTEP_MPIRUN,
-                "--oversubscribe"};
+    Words words = quiet_mpirun({}, {});
     for (const Words& command : commands) {
       words.insert(words.end(), {"-n", "1", LOCKSTEP_BINARY});
       words.insert(words.end(), command.begin(), command.end());

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "cli/open_mpi.hpp"
 #include "cli/user.hpp"
 
 namespace lockstep::testing {
@@ -26,17 +27,8 @@ class ALostRank : public User {
 
   /// Each rank leaves its process's number in a file.
   Process start(int ranks, const Words& command, const Words& options = {}) const {
-    Words words{"ASAN_OPTIONS=detect_leaks=0",
-                "OMPI_ALLOW_RUN_AS_ROOT=1",
-                "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-                "LOCKSTEP_FAULT_FILE=faults",
-                "OMPI_MCA_orte_execute_quiet=1",
-                LOCKSTEP_MPIRUN,
-                "--oversubscribe",
-                "--timeout",
-                "300",
-                "-n",
-                std::to_string(ranks)};
+    Words words =
+        quiet_mpirun({"LOCKSTEP_FAULT_FILE=faults"}, {"--timeout", "300", "-n", std::to_string(ranks)});
     words.insert(words.end(), options.begin(), options.end());
     words.insert(words.end(),
                  {"sh", "-c", R"(echo $$ > rank-$OMPI_COMM_WORLD_RANK; exec "$0" "$@")", LOCKSTEP_BINARY});
